@@ -1,31 +1,35 @@
 """The job's decoders and engine in one thread, without Ray."""
 
 from collections.abc import Sequence
-from functools import cache
 from itertools import islice
 from pathlib import Path
 
 from tinyomni.catalog.manifest import make_entry
-from tinyomni.engine.engine import Engine
+from tinyomni.engine.runner import Runner
 from tinyomni.media.decode import decode
 from tinyomni.media.units import Unit
 from tinyomni.model.heads import Heads
 from tinyomni.model.placement import Placement
 from tinyomni.recipe import Recipe
-from tinyomni.request import Request, Result
+from tinyomni.text.captions import Caption
 
 
 class Bare:
     def __init__(self, recipe: Recipe) -> None:
-        self.recipe, self.engine_of = recipe, cache(Engine)
-        self.heads = Heads(recipe.choice, Placement.best(recipe.precision), recipe.thin_padding)
+        self.recipe = recipe
+        self.runner = Runner(Heads(recipe.choice, Placement.best(recipe.precision), recipe.thin_padding))
 
     def texts(self, paths: Sequence[Path], most_units: int | None = None) -> list[str]:
         files = [islice(decode(make_entry(str(path)), self.recipe.decode), most_units) for path in paths]
-        by_file = [[self.recipe.request(item) for item in items if isinstance(item, Unit)] for items in files]
-        requests = [request for some in by_file for request in some]
-        results: dict[Request, Result] = {}
-        for head in set(map(self.heads.serving, requests)):
-            served = [request for request in requests if self.heads.serving(request) is head]
-            results.update(zip(served, self.engine_of(head).run(served), strict=True))
-        return [" ".join(results[request].text for request in some) for some in by_file]
+        by_file = [[item for item in items if isinstance(item, Unit) and item.media is not None] for items in files]
+        results = iter(self.runner.run_here(self.recipe.task(unit) for units in by_file for unit in units))
+        texts = []
+        for units in by_file:
+            timed: list[tuple[float, str]] = []
+            for result in islice(results, len(units)):
+                if isinstance(result, Caption):
+                    timed.append((len(timed), result.text or ""))
+                else:
+                    timed += [(segment.start, segment.text) for segment in result.segments]
+            texts.append(" ".join(text for _, text in sorted(timed)))
+        return texts

@@ -32,6 +32,11 @@ def corpus() -> Path:
 
 
 @pytest.fixture(scope="session")
+def lite():
+    return Heads(choose_model("lite"), FP32)
+
+
+@pytest.fixture(scope="session")
 def make_tiny(tmp_path_factory):
     whisper = write_whisper(tmp_path_factory.mktemp("whisper"))
 

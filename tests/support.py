@@ -7,21 +7,28 @@ from pathlib import Path
 
 import av
 import numpy as np
+import pytest
 import torch
 
 from tinyomni.catalog.manifest import make_entry
-from tinyomni.check.samples import make_image, make_sound
+from tinyomni.check.samples import make_image
+from tinyomni.config import JobConfig
 from tinyomni.geometry import Geometry
 from tinyomni.media.decode import decode
 from tinyomni.media.image import configure_pillow
 from tinyomni.media.units import DecodeSettings
 from tinyomni.model.placement import Placement
+from tinyomni.pipeline.messages import Answer
+from tinyomni.pipeline.rows import make_row
+from tinyomni.recipe import Recipe
+from tinyomni.text.captions import BLANK
 
 ROOT = Path(__file__).parents[1]
 SAMPLES = ROOT / "manifests/samples"
 FP32 = Placement(Placement.best().device, torch.float32)
 BF16 = Placement(FP32.device, torch.bfloat16)
 SETTINGS = DecodeSettings(10, 80, Geometry(32, 0, 640 * 480, 3), Geometry(32, 0, 128 * 96, 3), 4)
+LAYOUTS = {1: "mono", 2: "stereo", 6: "5.1"}
 COMMAND = [sys.executable, "-m", "tinyomni"]
 
 configure_pillow()
@@ -36,16 +43,64 @@ def decoded(path, settings=SETTINGS, **part):
     return units, closing
 
 
-def write_media(path, *tracks, shots=(), rate=16_000, codec="pcm_f32le", sound_starts=0, rotation=None, **options):
+def samples_of(path):
+    resampler = av.AudioResampler("flt", "mono", 16_000)
+    with av.open(path) as file:
+        return np.concatenate([out.to_ndarray()[0] for f in file.decode(audio=0) for out in resampler.resample(f)])
+
+
+def speech(seconds=None, seed=0):
+    """The welcome sample; or that long a stretch of both samples, from a place that depends on the seed."""
+    welcome = samples_of(SAMPLES / "bienvenida.opus")
+    if seconds is None:
+        return welcome
+    both = np.concatenate([welcome, samples_of(SAMPLES / "narracion.opus")])
+    return np.resize(np.roll(both, -3571 * seed), round(16_000 * seconds))
+
+
+def silence(seconds):
+    return np.zeros(round(16_000 * seconds), np.float32)
+
+
+def recipe_of(**options):
+    return Recipe.of(JobConfig(inputs="-", out="-", **options))
+
+
+def rows_of(runner, recipe, *paths, **part):
+    """What a job would store for these files, without Ray."""
+    entries = [make_entry(str(path), **part) for path in paths]
+    files = [decoded(path, recipe.decode, **part) for path in paths]
+    results = iter(runner.run_here(recipe.task(unit) for units, _ in files for unit in units if unit.media is not None))
+    return [
+        make_row(
+            entry, [Answer.to(u, BLANK if u.media is None else next(results)) for u in units], closing, recipe.choice
+        )
+        for entry, (units, closing) in zip(entries, files, strict=True)
+    ]
+
+
+def assert_covered(row):
+    parts = sorted(row["segments"] + row["gaps"], key=lambda part: (part["start"], part["end"]))
+    start = row["range_start"] or 0
+    assert [part["start"] for part in parts] == [start, *(part["end"] for part in parts[:-1])]
+    assert parts[-1]["end"] == pytest.approx(start + row["duration_s"], abs=0.002)
+
+
+def write_media(
+    path, *tracks, shots=(), rate=16_000, codec="pcm_f32le", sound_starts=0, rotation=None, timecode=None, **options
+):
     """Each track is samples [count] or [channels, count]. Each shot is a Pillow image and its length in seconds."""
     with av.open(path, "w", options=options) as container:
         if shots:
             video = container.add_stream("mpeg4", rate=4, width=shots[0][0].width, height=shots[0][0].height)
             video.cctx.bit_rate = 4_000_000
+            if timecode:
+                video.metadata["timecode"] = timecode
             if rotation is not None:
                 video.set_display_rotation(rotation)
         tracks = [np.atleast_2d(samples).astype(np.float32) for samples in tracks]
-        streams = [container.add_stream(codec, rate=rate, layout=["mono", "stereo"][len(t) - 1]) for t in tracks]
+        coding = {"aac_coder": "fast"} if codec == "aac" else {}  # the default one can hang after digital silence
+        streams = [container.add_stream(codec, rate, coding, layout=LAYOUTS[len(t)]) for t in tracks]
         for image, seconds in shots:
             for _ in range(round(4 * seconds)):
                 container.mux(video.encode(av.VideoFrame.from_image(image)))
@@ -63,9 +118,9 @@ def write_media(path, *tracks, shots=(), rate=16_000, codec="pcm_f32le", sound_s
 def write_archive(folder):
     """One file of each kind, one that is not media, and two that a listing skips."""
     (folder / "más fotos").mkdir(parents=True)
-    write_media(folder / "short.wav", make_sound(2, 1))
-    write_media(folder / "long.wav", make_sound(25, 2))
-    write_media(folder / "film.mkv", make_sound(8, 3), shots=[(make_image(128, 96, seed), 4) for seed in (4, 5)])
+    write_media(folder / "short.wav", speech(2, 1))
+    write_media(folder / "long.wav", speech(25, 2))
+    write_media(folder / "film.mkv", speech(8, 3), shots=[(make_image(128, 96, seed), 4) for seed in (4, 5)])
     make_image(200, 150, 6).save(folder / "más fotos/niña 1.JPG", "JPEG")
     (folder / "broken.mp3").write_bytes(b"This is not sound. " * 50)
     (folder / "notes.txt").write_text("a sidecar")

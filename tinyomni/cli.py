@@ -44,6 +44,7 @@ def run(
         typer.Argument(metavar="INPUT...", help="Manifests, folders, bucket prefixes, globs or media files."),
     ] = None,
     out: Annotated[str | None, _option("Job", "The folder or bucket prefix for the results.", metavar="URI")] = None,
+    root: Annotated[str | None, _option("Job", "Where a manifest's relative paths start.", "its folder")] = None,
     config: Annotated[str | None, _option("Job", "A YAML file of these options.", metavar="FILE")] = None,
     retry_failed: Annotated[bool | None, _option("Job", "Redo rows with errors.", False, "--retry-failed")] = None,
     max_errors: Annotated[str | None, _option("Job", "Exit with 1 if more files than this fail.", "5%")] = None,
@@ -56,6 +57,7 @@ def run(
     trust_remote_code: Trust = None,
     language: Annotated[str | None, _option("Speech", "The language expected, or auto.", "es")] = None,
     window_s: Annotated[float | None, _option("Speech", "The longest window.", "10 fused, 30 whisper")] = None,
+    word_times: Annotated[bool | None, _option("Speech", "Time every word.", False, "--word-times")] = None,
     thin_padding: Annotated[
         bool | None,
         _option("Speech", "Whisper's head: faster on short clips; a few words change.", False, "--thin-padding"),
@@ -64,6 +66,9 @@ def run(
     max_speech_tokens: Annotated[int | None, _option("Speech", "For each window.", "12 a second, 128 or more")] = None,
     image_prompt: Annotated[str | None, _option("Pictures", "What is asked of an image.", "the model's")] = None,
     video_prompt: Annotated[str | None, _option("Pictures", "What is asked of a scene.", "the model's")] = None,
+    av_captions: Annotated[
+        bool | None, _option("Pictures", "Let the fused model hear a scene as well.", False, "--av-captions")
+    ] = None,
     max_caption_tokens: Annotated[int | None, _option("Pictures", "For each image or scene.", "200")] = None,
     max_pixels: MaxPixels = None,
     frame_pixels: Annotated[int | None, _option("Pictures", "The same for a video frame.", "230400")] = None,

@@ -43,9 +43,12 @@ class JobConfig(ModelConfig):
 
     inputs: list[Location] = Field(min_length=1)
     out: Location
-    language: Annotated[str, BeforeValidator(lambda v: "no" if v is False else str(v).lower())] = "es"  # YAML's `no`
+    root: Location | None = None
+    language: Annotated[str, BeforeValidator(lambda v: "no" if v is False else str(v))] = "es"  # YAML's `no`
     window_s: float | None = Field(None, ge=2, le=30)
+    word_times: bool = False
     thin_padding: bool = False
+    av_captions: bool = False
     speech_prompt: PromptText = SPEECH_PROMPT
     image_prompt: PromptText | None = None
     video_prompt: PromptText | None = None

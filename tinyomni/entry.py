@@ -11,9 +11,11 @@ class Entry:
     start: float | None = None
     end: float | None = None
     audio_track: int | None = None
+    language: str | None = None
+    prompt: str | None = None
     metadata: dict[str, str] = field(default_factory=dict)
 
     @property
-    def source(self) -> tuple[str, float | None, float | None, int | None]:
-        """The file, and which part of it."""
-        return self.uri, self.start, self.end, self.audio_track
+    def source(self) -> tuple[str | float | None, ...]:
+        """The file, which part of it, and what is asked of it."""
+        return self.uri, self.start, self.end, self.audio_track, self.language, self.prompt

@@ -32,9 +32,10 @@ def run(
     job: JobConfig = parse_options(JobConfig, options | {"inputs": inputs or None, "out": out}, config)
     check_output_survives(job.out)
     output = Output(job.out)
-    found = find_entries(job.inputs, exclude=output.location)
+    found = find_entries(job.inputs, output.location, job.root)
     with output:
         recipe = Recipe.of(job)
+        recipe.require_languages({entry.language for entry in found.entries})
         plan = output.plan(found.entries, recipe.settings(), job.retry_failed)
         summary = Summary(output.uri, str(recipe.choice))
         summary.already_done, summary.failed_before = len(found.entries) - len(plan.entries), plan.failed_kept

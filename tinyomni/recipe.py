@@ -7,11 +7,23 @@ from typing import Any
 
 from tinyomni.config import JobConfig, ModelConfig
 from tinyomni.errors import UsageError
+from tinyomni.languages import language_code
 from tinyomni.locations import resolve
 from tinyomni.media.units import DecodeSettings, Unit
 from tinyomni.model.choice import ModelChoice, choose_model
-from tinyomni.model.defaults import ALIASES, CAPTION_DEFAULTS, WINDOW_S, Precision
-from tinyomni.request import Request
+from tinyomni.model.defaults import (
+    ALIASES,
+    AV_PROMPT,
+    CAPTION_DEFAULTS,
+    FUSED_LANGUAGE,
+    SPEECH_PROMPT,
+    WINDOW_S,
+    Precision,
+)
+from tinyomni.request import Request, Task
+from tinyomni.text.captions import Caption, caption
+from tinyomni.text.speech import Transcriber, Transcript
+from tinyomni.window import Window
 
 _MIN_SPEECH_TOKENS = 128  # the model card's limit
 _SPEECH_TOKENS_PER_S = 12  # about twice what fast Spanish needs
@@ -27,6 +39,7 @@ class Recipe:
     max_speech_tokens: int
     max_caption_tokens: int
     thin_padding: bool
+    word_times: bool
 
     @classmethod
     def of(cls, config: JobConfig) -> "Recipe":
@@ -39,22 +52,46 @@ class Recipe:
             choice.backbone.geometry(config.max_pixels),
             choice.backbone.geometry(config.frame_pixels),
             config.scene_frames or defaults.scene_frames,
+            config.av_captions,
         )
         prompts = {
             "speech": config.speech_prompt,
             "page": config.image_prompt or defaults.image_prompt,
-            "scene": config.video_prompt or defaults.video_prompt,
+            "scene": config.video_prompt or (AV_PROMPT if config.av_captions else defaults.video_prompt),
         }
         speech_tokens = config.max_speech_tokens or max(_MIN_SPEECH_TOKENS, math.ceil(_SPEECH_TOKENS_PER_S * window_s))
         language = _language(config, choice)
         if config.thin_padding and choice.asr == "fused":
             raise UsageError("--thin-padding is for Whisper's head. Leave it out, or use --asr whisper.")
+        if config.av_captions and choice.asr != "fused":
+            raise UsageError("--av-captions needs a fused model, which hears as it sees. Leave it out, or use one.")
         limits = (speech_tokens, config.max_caption_tokens)
-        return cls(choice, config.precision, decode, language, prompts, *limits, config.thin_padding)
+        return cls(choice, config.precision, decode, language, prompts, *limits, config.thin_padding, config.word_times)
 
-    def request(self, unit: Unit) -> Request:
-        limit = self.max_speech_tokens if unit.role == "speech" else self.max_caption_tokens
-        return Request((unit.media, self.prompts[unit.role]), limit, self.language)
+    def task(self, unit: Unit) -> Task[Transcript | Caption]:
+        media, prompt = unit.media, unit.prompt or self.prompts[unit.role]
+        if not isinstance(media, Window):
+            assert media is not None
+            return caption(
+                Request((*(media if isinstance(media, tuple) else [media]), prompt), self.max_caption_tokens)
+            )
+        language = self.language if unit.language is None else None if unit.language == "auto" else unit.language
+        # A prompt of the user's own may ask for another language than the card's.
+        fused_language = FUSED_LANGUAGE if prompt == SPEECH_PROMPT else language or FUSED_LANGUAGE
+        is_fused = self.choice.asr == "fused"
+        limit = self.max_speech_tokens
+        return Transcriber(language, fused_language if is_fused else None, prompt, limit, self.word_times)(media)
+
+    def require_languages(self, codes: set[str | None]) -> None:
+        known = self.choice.whisper.settings("generation_config.json").get("lang_to_id")
+        if not known:
+            raise UsageError(
+                f"{self.choice.whisper.name} lists no languages. Give --whisper a multilingual checkpoint."
+            )
+        for code in sorted(filter(None, codes | {self.language})):
+            if code != "auto" and f"<|{code}|>" not in known:
+                where = "--language" if code == self.language else "the manifest's language column"
+                raise UsageError(f"Whisper knows no language {code!r}. Give {where} a code such as es, or auto.")
 
     def settings(self) -> dict[str, Any]:
         """What is stored with the results, by option name. One output never mixes two of these."""
@@ -65,6 +102,8 @@ class Recipe:
             "precision": "int8" if self.precision == "int8" else "not int8",  # a cluster may mix bf16 and fp32
             "language": self.language or "auto",
             "window_s": self.decode.window_s,
+            "word_times": self.word_times,
+            "av_captions": self.decode.av_captions,
             "thin_padding": self.thin_padding,
             "speech_prompt": self.prompts["speech"],
             "image_prompt": self.prompts["page"],
@@ -86,18 +125,9 @@ def model_of(config: ModelConfig) -> ModelChoice:
 
 
 def _language(config: JobConfig, choice: ModelChoice) -> str | None:
-    speech_prompt_is_default = "speech_prompt" not in config.model_fields_set
-    if choice.asr == "fused":
-        if config.language == "auto" or (config.language != "es" and speech_prompt_is_default):
-            raise UsageError(
-                f"The fused model hears Spanish only. For --language {config.language}, use --asr whisper."
-            )
-        return config.language
-    if not speech_prompt_is_default:
+    language, has_own_prompt = language_code(config.language) or config.language, config.speech_prompt != SPEECH_PROMPT
+    if choice.asr == "fused" and language not in (FUSED_LANGUAGE, "auto") and not has_own_prompt:
+        raise UsageError(f"The fused model hears Spanish only. For --language {config.language}, use --asr whisper.")
+    if choice.asr == "whisper" and has_own_prompt:
         raise UsageError("Whisper's head takes no --speech-prompt. Leave it out, or use a fused model.")
-    known = choice.whisper.settings("generation_config.json").get("lang_to_id")
-    if not known:
-        raise UsageError(f"{choice.whisper.name} lists no languages. Give --whisper a multilingual checkpoint.")
-    if config.language != "auto" and f"<|{config.language}|>" not in known:
-        raise UsageError(f"Whisper knows no language {config.language!r}. Give --language a code such as es, or auto.")
-    return None if config.language == "auto" else config.language
+    return None if language == "auto" else language

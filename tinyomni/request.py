@@ -1,6 +1,8 @@
 """What the model is asked, and what it answers. Plain data that travels between processes."""
 
+from collections.abc import Generator
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
@@ -11,6 +13,7 @@ MEL_FRAMES = 3000  # Whisper's encoder always hears 30 s
 class Speech:
     # float32 [bins, frames]. The last column repeats up to MEL_FRAMES, so padding is not shipped.
     mel: np.ndarray
+    is_reused: bool = False  # several requests hear it, so its features are kept for as long as it lives
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,10 +36,19 @@ class Request:
     max_tokens: int
     language: str | None = None  # what Whisper's head should expect
     exact_length: bool = False  # produce max_tokens whatever they are: for timing and comparing
+    for_whisper: bool = False  # with max_tokens 0, it gives only the language and the no-speech probability
+    align: tuple[str, ...] = ()  # words that Whisper is to find in the sound, instead of transcribing it
+    no_repeats: bool = False  # forbid any run of tokens that has occurred already
 
     @property
     def is_transcription(self) -> bool:
         return {type(part) for part in self.parts} - {str} == {Speech}
+
+
+@dataclass(frozen=True, eq=False)
+class Alignment:
+    scores: np.ndarray  # [tokens + 1, frames of 20 ms]: how well each fits. The last row is what follows the text.
+    first_rows: list[int]  # of each word
 
 
 @dataclass(frozen=True)
@@ -47,3 +59,11 @@ class Result:
     flags: tuple[str, ...] = ()
     language: str | None = None
     error: str | None = None
+    logprobs: tuple[tuple[int, float], ...] = ()  # each token's, after its last byte's offset in the text
+    no_speech: float = 0.0
+    rival_language: float = 0.0  # the probability of the likeliest language that is not akin to the chosen one
+    alignment: Alignment | None = None
+
+
+Outcome = TypeVar("Outcome")
+Task = Generator[Request, Result, Outcome]  # asks the model one thing after another, and returns what it concludes

@@ -73,6 +73,7 @@ def test_ranges_and_tracks_are_part_of_the_default_id(tmp_path):
         ("path;start\na.wav;1,234\n", "has the time '1,234'"),
         ("path,start,end\na.wav,5,2\n", "does not end after it starts"),
         ("path,url\na.wav,b.wav\n", "both url and path"),
+        ("path,language\na.wav,varios\n", "row 2 has the language 'varios'"),
         ("id,path\n", "no media files"),
     ],
 )
@@ -117,3 +118,20 @@ def test_the_example_manifests_name_real_files(manifest):
 def test_a_time_may_be_in_a_spreadsheets_scientific_notation(tmp_path, time):
     (manifest := tmp_path / "list.csv").write_text(f"path,end\na.wav,{time}\n")
     assert [entry.end for entry in find_entries([str(manifest)], "/out").entries] == [22]
+
+
+def test_relative_paths_start_at_the_root_and_common_voice_finds_its_clips(tmp_path):
+    (tmp_path / "clips").mkdir()
+    manifest = saved(tmp_path, "test.tsv", "client_id\tpath\tsentence\tlocale\nc1\ta.mp3\tHola\tzh-CN\n")
+    assert [(entry.uri, entry.language) for entry in entries(manifest)] == [(f"{tmp_path}/clips/a.mp3", "zh")]
+    assert find_entries([str(manifest)], "/out", "s3://media/es").entries[0].uri == "s3://media/es/a.mp3"
+
+
+def test_a_windows_path_and_a_prompt(tmp_path):
+    (entry,) = entries(saved(tmp_path, "m.csv", "Path,Prompt\nfotos\\a.jpg,¿Qué dice el cartel?\n"))
+    assert (entry.uri, entry.prompt) == (f"{tmp_path}/fotos/a.jpg", "¿Qué dice el cartel?")
+
+
+@pytest.mark.parametrize("language", ["es", " ES", "es-MX", "es_419", "spa", "Spanish", "Español", "castellano"])
+def test_a_language_is_understood_however_it_is_written(tmp_path, language):
+    assert entries(saved(tmp_path, "m.csv", f"path,Language\na.wav,{language}\n"))[0].language == "es"

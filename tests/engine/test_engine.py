@@ -135,10 +135,14 @@ def test_a_request_beyond_the_context_is_an_error(head):
     assert "the model holds" in result.error
 
 
+def ask(request):
+    return (yield request)
+
+
 def test_many_threads_share_one_runner(tiny_head, requests, alone):
     runner = Runner(Heads(tiny_head[0], FP32))
     with ThreadPoolExecutor(len(requests)) as threads:
-        results = [result for (result,) in threads.map(runner.run, [[request] for request in requests])]
+        results = [result for (result,) in threads.map(runner.run, [[ask(request)] for request in requests])]
     assert tokens_of(results) == [each.tokens for each in alone]
 
 
@@ -146,24 +150,35 @@ def test_a_broken_engine_fails_every_caller_and_hangs_none(tiny_head, requests):
     runner = Runner(Heads(replace(tiny_head[0], asr="whisper"), FP32))
     for request in (requests[6], requests[0]):
         with pytest.raises(UsageError, match="only in a fused model"):
-            runner.run([request])
+            runner.run([ask(request)])
 
 
 def test_only_the_networks_that_requests_need_are_built(tiny_head, requests):
     hearing, seeing = Heads(tiny_head[0], FP32), Heads(tiny_head[0], FP32)
     Engine(hearing.backbone).run([requests[5]])
     Engine(seeing.backbone).run([requests[2]])
-    assert ("_ear" in vars(hearing), "tower" in vars(hearing.backbone)) == (True, False)
-    assert ("_ear" in vars(seeing), "tower" in vars(seeing.backbone)) == (False, True)
+    assert ("encoder" in vars(hearing), "tower" in vars(hearing.backbone)) == (True, False)
+    assert ("encoder" in vars(seeing), "tower" in vars(seeing.backbone)) == (False, True)
 
 
-@given(st.integers(0, 20), st.integers(1, 32))
-def test_a_loop_is_cut_back_to_one_round(lead, period):
+@given(st.integers(0, 20), st.integers(1, 48), st.booleans())
+def test_a_loop_is_cut_back_to_one_round(lead, period, is_speech):
     opening, cycle = list(range(100, 100 + lead)), list(range(period))
     endless = opening + cycle * 200
-    length = next(n for n in range(len(endless)) if loop_excess(endless[:n]))
-    assert endless[: length - loop_excess(endless[:length])] == opening + cycle
+    length = next(n for n in range(len(endless)) if loop_excess(endless[:n], is_speech))
+    assert endless[: length - loop_excess(endless[:length], is_speech)] == opening + cycle
 
 
 def test_ordinary_repetition_is_no_loop():
-    assert loop_excess([7, 8] + [1, 2] * 6) == 0
+    assert loop_excess([7, 8] + [1, 2] * 20, is_speech=True) == 0
+
+
+def test_a_request_without_repeats_has_none(tiny_head, monkeypatch):
+    request, head = Request(("Hola",), 60, exact_length=True), tiny_head[1]
+    choose = head.choose
+    monkeypatch.setattr(
+        head, "choose", lambda logits, *rest: choose(logits + 20 * (torch.arange(768, device=logits.device) < 2), *rest)
+    )
+    free, held = Engine(head).run([request, replace(request, no_repeats=True)])
+    distinct = [len({result.tokens[start : start + 4] for start in range(57)}) for result in (free, held)]
+    assert distinct[0] < distinct[1] == 57

@@ -116,7 +116,7 @@ def test_a_pass_stays_on_its_device_and_never_waits_for_it(tiny, model, dtype):
     heads, geometry = Heads(choice, Placement(meta, dtype), thin_padding=True), choice.backbone.geometry(96 * 64)
     picture, speech = to_picture(make_image(96, 64, 0), geometry), Speech(log_mel(make_sound(1, 0), 80))
     for part in (speech, picture, make_clip(geometry, 3, 0)):
-        requests = [Request((part, "Describe"), 4, "es")] * 2
+        requests = [Request((part, "Describe"), 4, "es", for_whisper=part is speech and model == "lite")] * 2
         head = heads.serving(requests[0])
         decoder, prompts = head.decoder, head.encode(requests)
         length, states = len(prompts[0].ids), Slots(decoder, 2048, Limits(2, 1, 1)).states

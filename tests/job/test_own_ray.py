@@ -16,12 +16,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import tinyomni
-from tests.support import COMMAND, FP32, by_name, cli, decoded, write_archive, write_media
-from tinyomni.check.samples import make_sound
-from tinyomni.config import JobConfig
-from tinyomni.engine.engine import Engine
+from tests.support import COMMAND, FP32, by_name, cli, recipe_of, rows_of, speech, write_archive, write_media
+from tinyomni.engine.runner import Runner
 from tinyomni.model.heads import Heads
-from tinyomni.recipe import Recipe
 
 
 def watch(arguments, look=lambda job, process: None, **options):
@@ -97,15 +94,11 @@ def test_every_input_gets_exactly_one_row(first):
 
 def test_each_row_holds_its_own_files_text(first, tiny):
     models = {"model": tiny.backbone.name, "whisper": tiny.whisper.name, "trust_remote_code": True}
-    recipe = Recipe.of(JobConfig(inputs="-", out="-", max_speech_tokens=6, max_caption_tokens=6, **models))
-    engine, everything = Engine(Heads(tiny, FP32).backbone), []
-    for row in pq.read_table(first.out).to_pylist():
-        units = sorted(decoded(row["uri"], recipe.decode)[0], key=lambda unit: unit.role != "speech")
-        parts = [part for column in ("segments", "scenes", "pages") for part in row[column] or []]
-        texts = [part.get("text") or part["caption"] for part in parts]
-        assert texts == [result.text for result in engine.run(map(recipe.request, units))]
-        everything += texts
-    assert len(set(everything)) >= 7
+    recipe = recipe_of(max_speech_tokens=6, max_caption_tokens=6, **models)
+    stored = pq.read_table(first.out).to_pylist()
+    expected = rows_of(Runner(Heads(tiny, FP32)), recipe, *(row["uri"] for row in stored))
+    texts = [[(row.get("transcript"), row.get("caption")) for row in rows] for rows in (stored, expected)]
+    assert texts[0] == texts[1] and len(set(texts[0])) == 5
 
 
 def test_the_user_sees_progress_and_a_summary_and_nothing_of_ray(first):
@@ -137,7 +130,7 @@ def test_a_run_with_nothing_to_do_starts_no_ray(first, tiny_options):
 def test_a_killed_model_actor_and_a_stopped_driver_lose_and_double_nothing(tiny, tiny_options, tmp_path):
     (media := tmp_path / "media").mkdir()
     for number in range(150):
-        write_media(media / f"{number}.wav", make_sound(1, number))
+        write_media(media / f"{number}.wav", speech(1.5, number))
     # The projector notes who calls it, which tells how far the job has come.
     (calls := tmp_path / "calls").touch()
     note = f"print(__import__('os').getpid(), file=open({str(calls)!r}, 'a')) or self.net(x)"

@@ -3,8 +3,13 @@
 import json
 import os
 import signal
+import struct
+import zlib
+from fractions import Fraction
 
+import av
 import pytest
+from PIL import Image
 
 from tests.support import SETTINGS, decoded, write_media
 from tinyomni.catalog.manifest import make_entry
@@ -75,6 +80,61 @@ def test_a_decoder_that_dies_or_hangs_costs_one_file(tmp_path, fate, cause):
         os.kill(decoder.process.pid, fate)
         assert cause in list(items)[-1].problems[0]
         *units, closing = decoder.decode(entry)
-        assert (units[0].start, units[-1].end, closing.problems) == (0, pytest.approx(120), [])
+        assert (sum(len(unit.media) for unit in units), closing.problems) == (6000, [])
     finally:
         decoder.close()
+
+
+@pytest.mark.parametrize("wrong", ["jpg", "PNG", "wav", "mp4", "tga", "aac", "gsm", "ts", "bin", ""])
+def test_a_wrong_extension_changes_nothing(tmp_path, wrong):
+    for name, codec in (("a.mp3", "mp3"), ("a.m4a", "aac"), ("a.aac", "aac"), ("a.wav", "pcm_s16le")):
+        path = write_media(tmp_path / name, make_sound(2, 0), codec=codec).rename(tmp_path / f"b.{wrong}")
+        _, closing = decoded(path)
+        assert (closing.kind, closing.problems, closing.duration_s) == ("audio", [], pytest.approx(2, abs=0.2)), name
+
+
+def png_that_declares(path, side):
+    """A black picture, which takes a thousandth of its size on disk."""
+
+    def chunk(content):
+        return struct.pack(">I", len(content) - 4) + content + struct.pack(">I", zlib.crc32(content))
+
+    header = chunk(b"IHDR" + struct.pack(">IIBBBBB", side, side, 8, 2, 0, 0, 0))
+    rows = zlib.compress(bytes(min(side, 64) * (1 + 3 * side)))
+    path.write_bytes(b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT" + rows) + chunk(b"IEND"))
+    return make_entry(str(path))
+
+
+def test_a_picture_that_bloats_the_decoder_costs_one_file(tmp_path):
+    decoder = DecoderProcess(SETTINGS, memory_bytes=2**30)
+    try:
+        assert (
+            "the limit is 500,000,000"
+            in next(decoder.decode(png_that_declares(tmp_path / "a.png", 30_000))).problems[0]
+        )
+        assert (
+            "needs more than the limit"
+            in next(decoder.decode(png_that_declares(tmp_path / "b.png", 20_000))).problems[0]
+        )
+        Image.new("L", (20_000, 15_000)).save(tmp_path / "scan.jpg")
+        *_, closing = decoder.decode(make_entry(str(tmp_path / "scan.jpg")))
+        assert (closing.problems, closing.width) == ([], 20_000)
+    finally:
+        decoder.close()
+
+
+def test_a_recording_past_the_limit_is_refused_before_it_is_decoded(tmp_path):
+    with av.open(path := tmp_path / "endless.mkv", "w") as container:
+        stream = container.add_stream("mjpeg", 1, width=64, height=48, pix_fmt="yuvj420p")
+        for hour in range(0, 120, 10):
+            frame = av.VideoFrame.from_image(make_image(64, 48, hour))
+            frame.pts, frame.time_base = 3600 * hour, Fraction(1)
+            container.mux(stream.encode(frame))
+    units, closing = decoded(path)
+    assert units == [] and "limit of 100 hours" in closing.problems[0]
+    assert decoded(path, start=3600 * 20, end=3600 * 40)[1].problems == []
+
+
+def test_a_pipe_is_refused_and_not_waited_on(tmp_path):
+    os.mkfifo(tmp_path / "stream.wav")
+    assert decoded(tmp_path / "stream.wav")[1].problems == ["this is a device or a pipe, not a file"]

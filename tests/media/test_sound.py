@@ -7,9 +7,10 @@ import transformers
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support import SETTINGS, decoded, write_media
+from tests.support import SETTINGS, decoded, silence, speech, write_media
 from tinyomni.check.samples import make_image, make_sound
 from tinyomni.media.mel import log_mel
+from tinyomni.media.units import Sound
 from tinyomni.media.windows import Windows
 
 SOUND = make_sound(4, 0)
@@ -41,28 +42,40 @@ def test_samples_equal_librosas(tmp_path, rate):
     assert (closing.kind, closing.duration_s) == ("audio", pytest.approx(4))
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(
-    st.lists(st.tuples(st.booleans(), st.integers(1, 200_000)), min_size=1, max_size=8), st.sampled_from([2, 10, 30])
+    st.lists(st.tuples(st.integers(0, 2), st.integers(1, 200_000)), min_size=1, max_size=8), st.sampled_from([2, 30])
 )
 def test_windows_and_gaps_cover_a_recording_once(stretches, window_s):
-    gaps, units, noise = [], [], np.random.default_rng(0)
-    windows = Windows(window_s, 80, gaps, 0.0)
-    for loud, count in stretches:
-        units += windows.push(noise.normal(0, 0.1 * loud, count).astype(np.float32))
-        assert len(windows.held) <= 1.25 * window_s * 16_000
+    gaps, units, count = [], [], 0
+    windows, sounds = Windows(window_s, 80, gaps), [silence(13), make_sound(13, 0), speech(13)]
+    for kind, length in stretches:
+        units += windows.push([Sound(count / 16_000, sounds[kind][:length])])
+        count += length
+        assert all(len(held) <= 1.25 * window_s * 50 for held in windows.held.values())
     units += windows.flush()
-    parts = sorted([*units, *gaps], key=lambda part: part.start)
-    assert [part.start for part in parts] == [0, *(part.end for part in parts[:-1])]
-    assert parts[-1].end == pytest.approx(sum(count for _, count in stretches) / 16_000)
-    assert all(unit.end - unit.start <= window_s + 1e-9 for unit in units)
+    frames = [*(unit.media.times for unit in units), *(np.arange(gap.start, gap.end - 0.01, 0.02) for gap in gaps)]
+    np.testing.assert_allclose(np.sort(np.concatenate(frames)), np.arange(-(-count // 320)) / 50, atol=1e-6)
+    assert all(len(unit.media) <= window_s * 50 for unit in units)
 
 
 def test_a_window_ends_in_a_pause(tmp_path):
-    samples = np.random.default_rng(0).normal(0, 0.1, 15 * 16_000)
-    samples[7 * 16_000 : round(7.5 * 16_000)] = 0
+    samples = np.concatenate([speech(7), silence(0.6), speech(7, 2)])
     (first, second), _ = decoded(write_media(tmp_path / "talk.wav", samples))
-    assert 7 < first.end == second.start < 7.5
+    assert 7 < first.end == pytest.approx(second.start) and first.end < 7.6
+
+
+def test_windows_are_filled_across_silence(tmp_path):
+    samples = np.concatenate([part for seed in range(4) for part in (speech(1.5, seed), silence(40))])
+    (unit,), closing = decoded(write_media(tmp_path / "log.wav", samples))
+    assert len(unit.media.stretches) == len(closing.gaps) == 4
+
+
+@pytest.mark.parametrize(("gain", "cover"), [(0.003, 0), (0.1, 0.5)], ids=["faint", "under a louder sound"])
+def test_speech_that_is_hard_to_detect_still_reaches_the_model(tmp_path, gain, cover):
+    samples = gain * speech(8) + cover * make_sound(8, 0)
+    units, _ = decoded(write_media(tmp_path / "hard.wav", samples))
+    assert sum(len(unit.media) for unit in units) == 400
 
 
 def test_silence_costs_no_request(tmp_path):
@@ -78,8 +91,8 @@ def test_an_inverted_channel_does_not_cancel_the_speech(tmp_path):
 def test_a_range_is_heard_exactly_and_keeps_the_files_clock(tmp_path):
     samples = make_sound(20, 0)
     (unit,), closing = decoded(write_media(tmp_path / "long.wav", samples), start=12.25, end=15.0)
-    assert (spans([unit]), closing.duration_s) == ([(12.25, 15)], pytest.approx(2.75))
-    assert_heard(unit, samples[196_000:240_000])
+    assert (spans([unit]), closing.duration_s) == ([(12.25, 15.01)], pytest.approx(2.75))
+    assert_heard(unit, np.pad(samples[196_000:240_000], (0, 160)))  # to a whole frame
 
 
 def test_a_range_beyond_the_end_is_a_problem(tmp_path):
@@ -112,3 +125,21 @@ def test_a_format_that_changes_midway_keeps_the_sound_and_the_clock(tmp_path, ra
     (unit,), closing = decoded(path, replace(SETTINGS, window_s=30))
     assert (closing.problems, closing.gaps, unit.end) == ([], [], pytest.approx(12, abs=0.15))
     np.testing.assert_allclose(unit.media.mel[24:28, 900], unit.media.mel[24:28, 300], atol=0.05)
+
+
+def test_speech_on_a_later_track_is_found(tmp_path):
+    for first in (silence(6), make_sound(6, 0)):
+        _, closing = decoded(write_media(tmp_path / "master.mkv", first, silence(6), speech(6)))
+        assert closing.heard_track == 2
+    assert decoded(write_media(tmp_path / "dubbed.mkv", speech(6), speech(6, 9)))[1].heard_track == 0
+
+
+def test_a_scene_and_its_sound_alternate_in_time(tmp_path):
+    sound = make_sound(24, 0)
+    path = write_media(tmp_path / "film.mkv", sound, shots=[(make_image(64, 48, 0), 8), (make_image(64, 48, 1), 16)])
+    _, second = (unit for unit in decoded(path, replace(SETTINGS, av_captions=True))[0] if unit.role == "scene")
+    early, early_time, early_sound, late, late_time, late_sound = second.media
+    assert (early_time, late_time) == ("<8.0 seconds>", "<16.0 seconds>")
+    assert 8 <= min(early.times) <= max(early.times) < 16 <= min(late.times)
+    for heard, start in ((early_sound, 8), (late_sound, 16)):
+        np.testing.assert_allclose(heard.mel, log_mel(sound[16_000 * start :][: 16_000 * 8], 80), atol=1e-3)

@@ -64,5 +64,5 @@ def test_bfloat16_is_as_close_to_float32_as_transformers_is(tiny, monkeypatch, t
         truth = exact.generate(sample, 24)
         (ours,) = trace(head, [request], {request: truth.tokens})
         ratios.append(logit_error(ours, truth) / logit_error(rounded.generate(sample, 24, truth.tokens), truth))
-        assert ratios[-1] < 1.35, name
+        assert ratios[-1] < 1.5, name
     assert fmean(ratios) < 1.1

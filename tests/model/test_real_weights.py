@@ -1,17 +1,14 @@
 """The engine against transformers on published Whisper and SmolVLM2 weights."""
 
-from dataclasses import replace
 from importlib.resources import files
 
-import av
 import jiwer
 import numpy as np
-import pytest
 import torch
 import transformers
 from PIL import Image
 
-from tests.support import FP32, SAMPLES, SETTINGS, decoded, write_media
+from tests.support import FP32, SAMPLES, samples_of
 from tinyomni.check.reference import Reference
 from tinyomni.check.replay import to_request, trace
 from tinyomni.check.samples import Sample
@@ -19,25 +16,8 @@ from tinyomni.engine.engine import Engine
 from tinyomni.engine.limits import Limits
 from tinyomni.media.image import to_picture
 from tinyomni.media.mel import log_mel
-from tinyomni.model.choice import choose_model
 from tinyomni.model.heads import Heads
 from tinyomni.request import Clip, Picture, Request, Speech
-
-
-@pytest.fixture(scope="module")
-def lite():
-    return Heads(choose_model("lite"), FP32)
-
-
-def samples_of(path):
-    resampler = av.AudioResampler("flt", "mono", 16_000)
-    with av.open(path) as file:
-        return np.concatenate([out.to_ndarray()[0] for f in file.decode(audio=0) for out in resampler.resample(f)])
-
-
-def transcribe(heads, path):
-    units, _ = decoded(path, replace(SETTINGS, window_s=30))
-    return Engine(heads.whisper).run(Request((unit.media,), 200, "es") for unit in units if unit.role == "speech")
 
 
 def test_whisper_tokens_equal_transformers(lite):
@@ -70,25 +50,6 @@ def test_smolvlm_tokens_equal_transformers(lite):
         theirs = reference.generate(sample, 12)
         assert (ours.ids, ours.tokens) == (theirs.ids, theirs.tokens)
     assert "tabby" in lite.backbone.tokenizer.decode(traces[0].tokens)
-
-
-def test_english_is_transcribed_and_flagged_not_translated(lite, corpus):
-    (result,) = transcribe(lite, corpus / "speech/common_voice_en_178693.mp3")
-    assert (result.language, result.flags) == ("en", ("other_language",))
-    assert "passwords" in result.text
-
-
-def test_spanish_that_resembles_portuguese_stays_spanish(lite, corpus):
-    (result,) = transcribe(lite, corpus / "speech/common_voice_es_19414079.mp3")
-    assert result.language == "es"
-
-
-@pytest.mark.parametrize("sound", ["tone", "noise"])
-def test_sound_without_speech_gives_no_text(lite, tmp_path, sound):
-    time = np.arange(5 * 16_000) / 16_000
-    samples = np.sin(2000 * np.pi * time) if sound == "tone" else np.random.default_rng(0).normal(size=len(time))
-    (result,) = transcribe(lite, write_media(tmp_path / "sound.wav", 0.1 * samples))
-    assert result.text == ""
 
 
 def test_thin_padding_gives_the_same_clear_words_alone_or_in_a_batch(lite):

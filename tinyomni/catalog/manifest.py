@@ -8,19 +8,23 @@ from functools import lru_cache
 from tinyomni.catalog.tables import LOCATION_COLUMNS, TableError, column_key, read_rows
 from tinyomni.entry import Entry
 from tinyomni.errors import UsageError
-from tinyomni.locations import is_web, redact, resolve, storable
+from tinyomni.languages import language_code
+from tinyomni.locations import filesystem, is_web, redact, resolve, storable
 
+_COMMON_VOICE = "client_id"  # a column that marks its manifests
 _TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d*\.?\d+(?:[eE][-+]?\d\d?)?)")
 
 
-def read_manifest(location: str) -> Iterator[tuple[Entry, str]]:
+def read_manifest(location: str, root: str | None = None) -> Iterator[tuple[Entry, str]]:
     """Each entry, and the row that it came from."""
     name = storable(location)
     folder = posixpath.dirname(location.partition("?")[0] if is_web(location) else location)
+    base = None if root is None else resolve(root)
     try:
         for number, row in read_rows(location):
             if any(map(str.strip, row.values())):
-                yield _entry(row, number, folder), f"row {number} of {name}"
+                base = _default_root(folder, row) if base is None else base
+                yield _entry(row, number, base), f"row {number} of {name}"
     except TableError as error:
         raise UsageError(f"The manifest {name} cannot be read: {error}.") from None
 
@@ -31,6 +35,8 @@ def make_entry(
     start: float | None = None,
     end: float | None = None,
     track: int | None = None,
+    language: str | None = None,
+    prompt: str | None = None,
     metadata: dict[str, str] | None = None,
 ) -> Entry:
     uri = storable(location)
@@ -40,7 +46,15 @@ def make_entry(
     if track is not None:
         fragment.append(f"track={track}")
     default_id = f"{uri}#{'&'.join(fragment)}" if fragment else uri
-    return Entry(redact(given_id) or default_id, uri, location, start, end, track, metadata or {})
+    return Entry(redact(given_id) or default_id, uri, location, start, end, track, language, prompt, metadata or {})
+
+
+def _default_root(folder: str, row: dict[str, str]) -> str:
+    """Common Voice lists bare file names, and keeps the files in clips/."""
+    if _COMMON_VOICE in row and "/" not in row.get("path", "/"):
+        storage, path = filesystem(clips := resolve("clips", folder))
+        return clips if storage.isdir(path) else folder
+    return folder
 
 
 def _entry(row: dict[str, str], number: int, folder: str) -> Entry:
@@ -64,10 +78,16 @@ def _entry(row: dict[str, str], number: int, folder: str) -> Entry:
     track = cell("audio_track").removesuffix(".0")
     if track and not track.isdecimal():
         raise TableError(f"row {number} has the audio_track {track!r}. Give a number, counting from 0")
+    spoken = cell("language") or cell("lang") or (cell("locale") if _COMMON_VOICE in columns else "")
+    if (language := language_code(spoken) if spoken else None) is None and spoken:
+        raise TableError(f"row {number} has the language {spoken!r}. Write a code such as es, or rename the column")
 
     taken = (columns[named[0]], columns.get("id"))
     metadata = {name: redact(value) for name, value in row.items() if name not in taken}
-    return make_entry(resolve(cell(named[0]), folder), cell("id"), start, end, int(track) if track else None, metadata)
+    path = cell(named[0])
+    location = resolve(path if "/" in path else path.replace("\\", "/"), folder)  # as typed on Windows
+    part = (start, end, int(track) if track else None)
+    return make_entry(location, cell("id"), *part, language, cell("prompt") or None, metadata)
 
 
 @lru_cache(256)

@@ -14,7 +14,7 @@ from tinyomni.engine.graphs import Graphs
 from tinyomni.engine.limits import Limits
 from tinyomni.engine.scheduler import Generation, Scheduler, Ticket
 from tinyomni.engine.slots import Slots
-from tinyomni.engine.stopping import loop_excess
+from tinyomni.engine.stopping import loop_excess, repeating_tokens
 from tinyomni.model.head import Head
 from tinyomni.model.placement import is_out_of_memory, send
 from tinyomni.model.step import Span
@@ -116,6 +116,9 @@ class Engine:
         generations = [self.scheduler.running[slot] for slot in rows]
         requests = [generation.ticket.request for generation in generations]
         checksums = logits.sum(-1)  # finite only if every logit is
+        for row, (request, generation) in enumerate(zip(requests, generations, strict=True)):
+            if request.no_repeats and (banned := repeating_tokens(generation.tokens)):
+                logits[row, send(banned, logits.device)] = -torch.inf
         tokens, logprobs = self.head.choose(logits, requests, [len(generation.tokens) for generation in generations])
         choices = torch.stack([tokens.float(), logprobs, checksums], 1).tolist()  # the step's one wait for the device
         finished = []
@@ -134,11 +137,11 @@ class Engine:
         request, tokens, logprobs = generation.ticket.request, generation.tokens, generation.logprobs
         at_limit = len(tokens) == generation.prompt.max_tokens
         flags: tuple[str, ...] = ()
-        if request.exact_length:
+        if request.exact_length or not request.max_tokens:
             if not at_limit:
                 return None
         elif tokens[-1] not in self.head.stop_tokens:
-            if excess := loop_excess(tokens):
+            if excess := loop_excess(tokens, request.is_transcription):
                 flags, tokens, logprobs = ("loop",), tokens[:-excess], logprobs[:-excess]
             elif at_limit:
                 flags = ("token_limit",)

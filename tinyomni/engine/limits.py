@@ -30,6 +30,9 @@ class Limits:
         windows = min(16, max(1, torch.cuda.mem_get_info(device)[1] // sharers // _GPU_BYTES_PER_WINDOW))
         return cls(512, 1536 * windows, windows, cls.memory_share / sharers)
 
+    def sharing(self, share: float) -> "Limits":
+        return replace(self, memory_share=share * self.memory_share, max_slot_bytes=share * self.max_slot_bytes)
+
     def halved(self, slots_in_use: int) -> "Limits":
         return replace(
             self,

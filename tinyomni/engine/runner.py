@@ -1,44 +1,68 @@
-"""One thread that steps the engines, so that many callers fill the same batches."""
+"""One thread that steps the engines, so that the tasks of many callers fill the same batches."""
 
 import threading
 import time
+from collections import deque
 from collections.abc import Iterable
 from concurrent.futures import Future
+from dataclasses import dataclass, field
+from functools import partial
 from queue import SimpleQueue
+from typing import Any
 
 from tinyomni.engine.engine import Engine
 from tinyomni.engine.limits import Limits
 from tinyomni.model.head import Head
 from tinyomni.model.heads import Heads
-from tinyomni.request import Request, Result
+from tinyomni.request import Outcome, Request, Result, Task
+
+_LIVE_TASKS_PER_SLOT = 1.25
+_HELPER_SHARE = 0.25  # of the usual memory, for a Whisper that mostly reads prompts for the fused head
+
+
+@dataclass
+class _Lane:
+    """An engine, and the tasks that begin with it. Only some are let in: a live task holds its window's features."""
+
+    engine: Engine
+    queued: deque[tuple[Task[Any], Future[Any], Request]] = field(default_factory=deque)
+    live: int = 0
 
 
 class Runner:
     def __init__(self, heads: Heads, limits: Limits | None = None) -> None:
-        self.heads, self.limits = heads, limits
+        self.heads, self.limits = heads, limits or Limits.suited_to(heads.on.device)
         self.busy_s = 0.0  # spent in engine steps, and not waiting for requests
-        self._engines: dict[Head, Engine] = {}
-        self._inbox: SimpleQueue[list[tuple[Request, Future[Result]]]] = SimpleQueue()
-        self._pending: set[Future[Result]] = set()
-        threading.Thread(target=self._serve, name="engine", daemon=True).start()
+        self._lanes: dict[Head, _Lane] = {}
+        self._inbox: SimpleQueue[list[tuple[Task[Any], Future[Any]]]] = SimpleQueue()
+        self._pending: set[Future[Any]] = set()
+        self._thread = threading.Thread(target=self._serve, name="engine", daemon=True)
+        self._starting = threading.Lock()
 
-    def run(self, requests: Iterable[Request]) -> list[Result]:
-        """Waits for the results. Any number of threads may call this at once."""
-        work = [(request, Future[Result]()) for request in requests]
+    def run(self, tasks: Iterable[Task[Outcome]]) -> list[Outcome]:
+        """Waits for the outcomes. Any number of threads may call this at once."""
+        with self._starting:
+            if self._thread.ident is None:
+                self._thread.start()
+        work = [(task, Future[Outcome]()) for task in tasks]
         self._inbox.put(work)
+        return [future.result() for _, future in work]
+
+    def run_here(self, tasks: Iterable[Task[Outcome]]) -> list[Outcome]:
+        """The same for a lone caller, on its own thread: a second OpenMP team in one process slows both."""
+        work = [(task, Future[Outcome]()) for task in tasks]
+        self._accept(work)
+        while self._pending:
+            self._step()
         return [future.result() for _, future in work]
 
     def _serve(self) -> None:
         try:
             while True:
-                busy = [engine for engine in self._engines.values() if engine.busy]
-                if not busy or not self._inbox.empty():
+                if self._pending and self._inbox.empty():
+                    self._step()
+                else:
                     self._accept(self._inbox.get())
-                    continue
-                for engine in busy:
-                    started = time.perf_counter()
-                    engine.step()
-                    self.busy_s += time.perf_counter() - started
         except Exception as error:
             # The engine's state is unknown now, so every caller gets the error, present and future.
             for future in list(self._pending):
@@ -47,12 +71,37 @@ class Runner:
                 for _, future in self._inbox.get():
                     future.set_exception(error)
 
-    def _accept(self, work: list[tuple[Request, Future[Result]]]) -> None:
+    def _accept(self, work: list[tuple[Task[Any], Future[Any]]]) -> None:
         for _, future in work:
             self._pending.add(future)
             future.add_done_callback(self._pending.discard)
-        for request, future in work:
-            head = self.heads.serving(request)
-            if head not in self._engines:
-                self._engines[head] = Engine(head, self.limits)
-            self._engines[head].add(request, future.set_result)
+        for task, future in work:
+            request = next(task)
+            self._lane(request).queued.append((task, future, request))
+
+    def _step(self) -> None:
+        for lane in list(self._lanes.values()):
+            while lane.queued and lane.live < _LIVE_TASKS_PER_SLOT * self.limits.slots:
+                task, future, request = lane.queued.popleft()
+                lane.live += 1
+                lane.engine.add(request, partial(self._resume, lane, task, future))
+            if lane.engine.busy:
+                started = time.perf_counter()
+                lane.engine.step()
+                self.busy_s += time.perf_counter() - started
+
+    def _resume(self, origin: _Lane, task: Task[Any], future: Future[Any], result: Result) -> None:
+        try:
+            request = task.send(result)
+        except StopIteration as end:
+            origin.live -= 1
+            future.set_result(end.value)
+        else:
+            self._lane(request).engine.add(request, partial(self._resume, origin, task, future))
+
+    def _lane(self, request: Request) -> _Lane:
+        head = self.heads.serving(request)
+        if head not in self._lanes:
+            is_helper = request.for_whisper and self.heads.choice.asr == "fused"
+            self._lanes[head] = _Lane(Engine(head, self.limits.sharing(_HELPER_SHARE if is_helper else 1)))
+        return self._lanes[head]

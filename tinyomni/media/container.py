@@ -1,94 +1,140 @@
 """Audio and video files, read once from start to end with PyAV."""
 
-import math
 from collections.abc import Iterator
-from typing import IO, Any
+from contextlib import suppress
+from typing import Any
 
 import av
-from av.container import InputContainer
-from av.stream import Disposition, Stream
+from av.stream import Disposition
+from PIL import Image
 
 from tinyomni.entry import Entry
+from tinyomni.media.demux import Demuxer, open_container
 from tinyomni.media.footage import Footage
+from tinyomni.media.hdr import LINEAR, tone_map
 from tinyomni.media.image import decode_image
+from tinyomni.media.interleave import Interleaver
+from tinyomni.media.limits import MAX_DURATION_S, MAX_FRAME_PIXELS
 from tinyomni.media.soundtrack import Soundtrack
-from tinyomni.media.units import Closing, DecodeSettings, MediaError, Unit
+from tinyomni.media.source import Source
+from tinyomni.media.tracks import choose_track, listen
+from tinyomni.media.truncation import find_truncation
+from tinyomni.media.units import Closing, DecodeSettings, Gap, MediaError, Unit
+from tinyomni.media.windows import Windows
 
-_NOT_MEDIA = "not an audio, image or video file that can be read"
-_TEXT_AS_VIDEO = {"tty", "bin", "xbin", "adf", "idf"}  # FFmpeg would draw these as ANSI art
-_SEEK_MARGIN_S = 1.0  # codecs need some frames before the first that counts
-_SHORTFALL_S, _SHORTFALL_SHARE = 1.0, 0.02
+_TOO_LONG = f"the recording is longer than the limit of {MAX_DURATION_S // 3600} hours. Give it ranges in a manifest"
+_SLACK_S = 0.2
 
 
-def decode_container(file: IO[bytes], entry: Entry, settings: DecodeSettings, closing: Closing) -> Iterator[Unit]:
-    try:
-        # With no protocol allowed, a playlist cannot make FFmpeg open another file or URL.
-        container = av.open(file, "r", container_options={"protocol_whitelist": "none"})
-    except av.FFmpegError as error:
-        raise MediaError(f"{_NOT_MEDIA} ({error.strerror})") from error
-    with container:
-        if container.format.name in _TEXT_AS_VIDEO:
-            raise MediaError(_NOT_MEDIA)
-        if container.format.name.endswith("_pipe") or container.format.name == "image2":  # DPX, EXR, TGA
-            yield from decode_image(next(container.decode(video=0)).to_image(), settings, closing)
+def decode_container(source: Source, entry: Entry, settings: DecodeSettings, closing: Closing) -> Iterator[Unit]:
+    with source.open() as file, open_container(file) as demuxer:
+        if demuxer.format.endswith("_pipe") or demuxer.format == "image2":  # DPX, EXR, TGA
+            yield from decode_image(_still(next(demuxer.container.decode(video=0))), settings, closing)
+            return
+        closing.timecode = _timecode(demuxer)
+        player = _Player(source, demuxer, entry, settings, closing)
+        if not player.tracks:
+            return
+        if settings.av_captions and closing.kind == "video" and closing.heard_track is not None:
+            sounds = (sound for _, sound in listen(source, entry, [closing.heard_track]))
+            yield from map(Interleaver(sounds, settings), player.play())
         else:
-            yield from _play(container, entry, settings, closing)
+            yield from player.play()
 
 
-def _tracks(
-    container: InputContainer, entry: Entry, settings: DecodeSettings, closing: Closing
-) -> dict[Any, Soundtrack | Footage]:
-    start, stop = entry.start or 0.0, math.inf if entry.end is None else entry.end
-    origin = (container.start_time or 0) / av.time_base
-    tracks: dict[Any, Soundtrack | Footage] = {}
-    sounds = container.streams.audio
-    if entry.audio_track is not None and entry.audio_track >= len(sounds):
-        raise MediaError(f"audio_track is {entry.audio_track}, but the file has {len(sounds)} (the first is 0)")
-    if sounds:
-        default = next((stream for stream in sounds if stream.disposition & Disposition.default), sounds[0])
-        sound = default if entry.audio_track is None else sounds[entry.audio_track]
-        if _prepare(sound, closing):
-            tracks[sound] = Soundtrack(settings, closing, origin, start, stop)
-        closing.kind, closing.has_sound = "audio", True
-        if len(sounds) > 1 and entry.audio_track is None:
-            closing.flags.append("more_audio_tracks")
-    if videos := [stream for stream in container.streams.video if not stream.disposition & Disposition.attached_pic]:
-        if _prepare(videos[0], closing):
-            tracks[videos[0]] = Footage(videos[0], settings, closing, origin, start, stop)
-        closing.kind = "video"
-    if closing.kind is None:
-        raise MediaError("the file has no sound and no pictures")
-    return tracks
+class _Player:
+    def __init__(
+        self, source: Source, demuxer: Demuxer, entry: Entry, settings: DecodeSettings, closing: Closing
+    ) -> None:
+        self.demuxer, self.closing, self.start = demuxer, closing, entry.start or 0.0
+        self.limit = self.start + MAX_DURATION_S
+        self.stop = min(entry.end or self.limit, self.limit)
+        self.windows = Windows(settings.window_s, settings.mel_bins, closing.gaps)
+        self.tracks: dict[Any, Soundtrack | Footage] = {}
+        if self.stop == self.limit and _reaches(source, demuxer, self.limit):
+            raise MediaError(_TOO_LONG)
+        streams = demuxer.container.streams
+        if (number := choose_track(source, demuxer, entry)) is not None:
+            closing.kind, closing.sound = "audio", (self.start, self.start)
+            if self._has_decoder(sound := streams.audio[number]):
+                closing.heard_track, self.tracks[sound] = number, Soundtrack(demuxer, self.start, self.stop)
+            if len(streams.audio) > 1 and entry.audio_track is None:
+                closing.flags.append("more_audio_tracks")
+        if videos := [stream for stream in streams.video if not stream.disposition & Disposition.attached_pic]:
+            closing.kind, video = "video", videos[0]
+            if self._has_decoder(video):
+                if video.width * video.height > MAX_FRAME_PIXELS:
+                    raise MediaError(
+                        f"a frame has {video.width}×{video.height} pixels; the limit is {MAX_FRAME_PIXELS:,}"
+                    )
+                self.tracks[video] = Footage(video, settings, closing, demuxer.origin, self.start, self.stop)
+        if closing.kind is None:
+            raise MediaError("the file has no sound and no pictures")
 
+    def _has_decoder(self, stream: av.stream.Stream) -> bool:
+        if stream.codec_context is None:
+            self.closing.problems.append(f"there is no decoder for its {stream.type} format")
+        return stream.codec_context is not None
 
-def _prepare(stream: Stream, closing: Closing) -> bool:
-    if stream.codec_context is None:
-        closing.problems.append(f"there is no decoder for its {stream.type} format")
-        return False
-    stream.codec_context.thread_count = 1  # the pool has one decoder for each core
-    return True
-
-
-def _play(container: InputContainer, entry: Entry, settings: DecodeSettings, closing: Closing) -> Iterator[Unit]:
-    if not (tracks := _tracks(container, entry, settings, closing)):
-        return
-    if entry.start and entry.start > _SEEK_MARGIN_S:
-        container.seek((container.start_time or 0) + round((entry.start - _SEEK_MARGIN_S) * av.time_base))
-    try:
-        for packet in container.demux(*tracks):
-            yield from tracks[packet.stream].push(packet)
-            if entry.end is not None and all(track.end >= entry.end for track in tracks.values()):
+    def play(self) -> Iterator[Unit]:
+        tracks = self.tracks.values()
+        for packet in self.demuxer.packets(list(self.tracks), self.start, self._note_damage):
+            track = self.tracks[packet.stream]
+            yield from track.push(packet) if isinstance(track, Footage) else self.windows.push(track.push(packet))
+            if track.end >= self.stop and all(each.end >= self.stop for each in tracks):
                 break
-    except av.FFmpegError as error:
-        closing.problems.append(f"reading stopped before the end ({error.strerror})")
-    for stream, track in tracks.items():
-        yield from track.flush()
-        if track.end <= track.start:
-            closing.problems.append(f"no {stream.type} could be decoded" + (" in that range" if entry.start else ""))
-    if damaged := [track.damage.first_s for track in tracks.values() if track.damage.first_s is not None]:
-        closing.problems.append(f"the file is damaged at {min(damaged):.1f} s")
-    end = max(track.end for track in tracks.values())
-    closing.duration_s = end - (entry.start or 0)
-    declared = min((container.duration or 0) / av.time_base, entry.end or math.inf)
-    if declared - end > max(_SHORTFALL_S, _SHORTFALL_SHARE * declared):
-        closing.flags.append("shorter_than_declared")
+        for track in tracks:
+            yield from track.flush() if isinstance(track, Footage) else self.windows.push(track.flush())
+        yield from self.windows.flush()
+        self._close(max(track.end for track in tracks))
+
+    def _note_damage(self) -> None:
+        for track in self.tracks.values():
+            track.damage.note_failure(track.end)
+
+    def _close(self, end: float) -> None:
+        closing = self.closing
+        closing.duration_s = end - self.start
+        for stream, track in self.tracks.items():
+            if track.end <= self.start:
+                closing.problems.append(f"no {stream.type} could be decoded" + (" in that range" if self.start else ""))
+            if isinstance(track, Soundtrack):
+                closing.sound = (self.start, end)
+                if track.end < end - _SLACK_S:
+                    closing.gaps.append(Gap(track.end, end, "damaged" if track.damage.is_failing else "no_audio"))
+        if damaged := [track.damage.first_s for track in self.tracks.values() if track.damage.first_s is not None]:
+            closing.problems.append(f"the file is damaged at {min(damaged):.1f} s")
+        if end >= self.limit:
+            closing.problems.append(_TOO_LONG)
+        elif self.start < end < self.stop:
+            is_failing = any(track.damage.is_failing for track in self.tracks.values())
+            if truncation := find_truncation(self.demuxer, list(self.tracks), end, is_failing):
+                closing.problems.append(truncation)
+
+
+def _reaches(source: Source, demuxer: Demuxer, time: float) -> bool:
+    """Whether there really is a packet this late. The declared length alone cannot be trusted."""
+    if (demuxer.container.duration or 0) / av.time_base <= time:
+        return False
+    with source.open() as file, open_container(file) as other, suppress(av.FFmpegError):
+        other.container.seek(round((other.origin + time) * av.time_base), backward=False)
+        packet = next(other.container.demux())
+        return packet.pts is not None and packet.pts * packet.time_base >= other.origin + time - _SLACK_S
+    return False
+
+
+def _still(frame: av.VideoFrame) -> Image.Image:
+    if "f16" in frame.format.name or "f32" in frame.format.name:  # floating-point pixels are amounts of light
+        return Image.fromarray(tone_map(frame.to_ndarray(format="gbrpf32le"), LINEAR))
+    return Image.fromarray(frame.to_ndarray(format="rgba"))
+
+
+def _timecode(demuxer: Demuxer) -> str | None:
+    container = demuxer.container
+    for tags in (container.metadata, *(stream.metadata for stream in container.streams)):
+        if timecode := tags.get("timecode") or tags.get("TIMECODE"):
+            return timecode
+    if (samples := container.metadata.get("time_reference", "")).isdecimal() and int(samples):  # Broadcast WAV
+        minutes, seconds = divmod(int(samples) / container.streams.audio[0].rate, 60)
+        return f"{minutes // 60:02.0f}:{minutes % 60:02.0f}:{seconds:06.3f}"
+    return None

@@ -1,43 +1,54 @@
 """One file to its units and its closing."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import av
 
 from tinyomni.entry import Entry
-from tinyomni.locations import filesystem, redact, version_of
+from tinyomni.locations import redact
 from tinyomni.media.container import decode_container
 from tinyomni.media.image import decode_image, open_image
+from tinyomni.media.limits import MAX_DECODER_BYTES
+from tinyomni.media.source import Source, SourceChanged
 from tinyomni.media.units import Closing, DecodeSettings, MediaError, Unit
 
 
-def decode(entry: Entry, settings: DecodeSettings) -> Iterator[Unit | Closing]:
+def decode(entry: Entry, settings: DecodeSettings, find: Callable[[str], Source] = Source) -> Iterator[Unit | Closing]:
     """Never raises: whatever goes wrong is told in the closing."""
     closing, resumed = Closing(), time.perf_counter()
-    for unit in _units(entry, settings, closing):
+    for unit in _units(entry, settings, closing, find):
         closing.decode_s += time.perf_counter() - resumed
-        yield unit
+        is_prompted = unit.role != "speech" or closing.kind == "audio"  # a video's prompt is about its pictures
+        yield replace(unit, language=entry.language, prompt=entry.prompt if is_prompted else None)
         resumed = time.perf_counter()
     closing.decode_s += time.perf_counter() - resumed
     yield closing
 
 
-def _units(entry: Entry, settings: DecodeSettings, closing: Closing) -> Iterator[Unit]:
+def _units(entry: Entry, settings: DecodeSettings, closing: Closing, find: Callable[[str], Source]) -> Iterator[Unit]:
     try:
-        storage, path = filesystem(entry.location)
-        info = storage.info(path)
-        if info["type"] == "directory":
-            raise MediaError("this is a folder, not a file")
-        closing.source_version = version_of(info)
-        if info["size"] == 0:
-            raise MediaError("the file is empty")
-        with storage.open(path, "rb") as file:
+        source = find(entry.location)
+        closing.source_version = source.version
+        yield from _read(source, entry, settings, closing)
+        if source.failure is not None:
+            raise source.failure
+        if source.has_changed():
+            raise SourceChanged
+    except MediaError as error:
+        closing.problems = [str(error)]
+    except Exception as error:
+        closing.problems, closing.is_transient = [_explain_storage(error)], True
+
+
+def _read(source: Source, entry: Entry, settings: DecodeSettings, closing: Closing) -> Iterator[Unit]:
+    try:
+        with source.open() as file:
             if (image := open_image(file)) is not None:
                 yield from decode_image(image, settings, closing)
-            else:
-                file.seek(0)
-                yield from decode_container(file, entry, settings, closing)
+                return
+        yield from decode_container(source, entry, settings, closing)
     except Exception as error:
         closing.problems.append(_explain(error))
 
@@ -46,11 +57,21 @@ def _explain(error: Exception) -> str:
     match error:
         case MediaError():
             return str(error)
+        case MemoryError():
+            return f"decoding the file needs more than the limit of {MAX_DECODER_BYTES // 2**30} GiB"
         case av.FFmpegError():
             return f"the file cannot be decoded ({error.strerror})"
+        case _:
+            return f"the file cannot be read ({redact(str(error)) or type(error).__name__})"
+
+
+def _explain_storage(error: Exception) -> str:
+    match error:
+        case SourceChanged():
+            return "the file changed while it was read"
         case FileNotFoundError():
             return "the file does not exist or cannot be reached"
         case PermissionError():
             return "permission to read the file was denied"
         case _:
-            return f"the file cannot be read ({redact(str(error)) or type(error).__name__})"
+            return f"the storage failed ({redact(str(error)) or type(error).__name__})"

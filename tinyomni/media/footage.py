@@ -6,10 +6,9 @@ from fractions import Fraction
 from functools import partial
 
 import av
-import numpy as np
-from av.video.reformatter import VideoReformatter
 
 from tinyomni.media.damage import Damage
+from tinyomni.media.frames import Renderer, orientation
 from tinyomni.media.scenes import Scenes
 from tinyomni.media.skim import Skimmer
 from tinyomni.media.units import Closing, DecodeSettings, Unit
@@ -35,7 +34,7 @@ class Footage:
         self.end = start  # the time reached
         self.shift = -origin  # from timestamps to the player's clock
         self.scenes: Scenes | None = None
-        self.scalers: dict[bool, VideoReformatter] = {}  # setting one up costs more than using it
+        self.render = Renderer()
 
     def push(self, packet: av.Packet) -> Iterator[Unit]:
         if packet.size and self.end < self.stop:
@@ -50,7 +49,7 @@ class Footage:
         return self.damage.decode(packet, self.end)
 
     def can_skip_to(self, frame: av.VideoFrame, past_a_cut: bool) -> bool:
-        time, render = self._time_of(frame), partial(self._render, frame)
+        time, render = self._time_of(frame), partial(self.render, frame)
         if self.scenes is None:
             return time <= self.start
         return self.end >= self.stop or (time < self.stop and self.scenes.can_skip_to(time, render, past_a_cut))
@@ -69,25 +68,13 @@ class Footage:
         if time + duration <= self.start or time >= self.stop:
             return
         if self.scenes is None:
-            size = (round(frame.width * self.pixel_aspect), frame.height)
-            self.closing.width, self.closing.height = size = size[::-1] if _quarter_turns(frame) % 2 else size
-            self.scenes = Scenes(self.settings, self.closing, *size)
-        yield from self.scenes.push(max(time, self.start), partial(self._render, frame))
+            size, (turns, _) = (round(frame.width * self.pixel_aspect), frame.height), orientation(frame)
+            self.closing.width, self.closing.height = size = size[::-1] if turns % 2 else size
+            self.scenes = Scenes(self.settings, *size)
+        yield from self.scenes.push(max(time, self.start), partial(self.render, frame))
 
     def flush(self) -> Iterator[Unit]:
         for frame in self.skimmer.flush() if self.end < self.stop else ():
             yield from self._show(frame)
         if self.scenes is not None:
             yield from self.scenes.flush(self.end)
-
-    def _render(self, frame: av.VideoFrame, width: int, height: int, rough: bool) -> np.ndarray:
-        turns = _quarter_turns(frame)
-        size = (height, width) if turns % 2 else (width, height)
-        scaler = self.scalers.setdefault(rough, VideoReformatter())
-        method = "POINT" if rough else "BICUBIC"
-        scaled = scaler.reformat(frame, *size, "rgb24", interpolation=method, threads=1)
-        return np.rot90(scaled.to_ndarray(), turns)
-
-
-def _quarter_turns(frame: av.VideoFrame) -> int:
-    return round(frame.rotation / 90)

@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from PIL import Image
 
-from tinyomni.media.units import Closing, DecodeSettings, Gap, Unit
+from tinyomni.media.units import DecodeSettings, Unit
 from tinyomni.request import Clip
 
 # A frame as upright uint8 RGB, given a width, a height, and whether picking pixels without a filter will do.
 Render = Callable[[int, int, bool], np.ndarray]
+_Frames = list[tuple[float, np.ndarray]]
 
 MIN_SCENE_S, MAX_SCENE_S = 3.0, 30.0
 LOOK_EVERY_S, _KEEP_EVERY_S = 0.25, 1.0
@@ -19,14 +20,15 @@ _CUT_DIFFERENCE = 25  # mean change between thumbnails, in levels of 255
 _SAME_SHOT_DIFFERENCE, _SAME_SHOT_SHARE = 20, 0.5  # the share is of the contrast, as all dark shots look alike
 _STEADY_MOTION = 3
 _CUT_RATIO = 2.0  # a cut stands out from the motion just before it
-_BLANK_SIDE, _BLANK_RANGE = 4, 8
+_BLANK_SIDE, _BLANK_RANGE = 4, 12
 
 
 class Scenes:
-    def __init__(self, settings: DecodeSettings, closing: Closing, width: int, height: int) -> None:
-        self.closing, self.frame_count = closing, settings.scene_frames
-        self.size = settings.frame.fit(width, height)
-        self.kept: list[tuple[float, np.ndarray]] = []
+    def __init__(self, settings: DecodeSettings, width: int, height: int) -> None:
+        self.frame_count, self.size = settings.scene_frames, settings.frame.fit(width, height)
+        self.kept: _Frames = []
+        self.previous: _Frames = []  # held until it is sure that enough follows for a scene of its own
+        self.ahead: tuple[float, np.ndarray] | None = None  # the thumbnail of the frame that skipping aims at
         self.thumbnail: np.ndarray | None = None
         self.looked, self.motion, self.is_steady = -math.inf, 0.0, False
 
@@ -40,7 +42,8 @@ class Scenes:
         self.is_steady = self.thumbnail is not None and self.motion < _STEADY_MOTION
         self.thumbnail, self.looked = thumbnail, time
         if self.kept and time - self.kept[0][0] >= (MIN_SCENE_S if is_cut else MAX_SCENE_S):
-            yield from self.flush(time)
+            yield from self._scene(self.previous, self.kept[0][0])
+            self.previous, self.kept = self.kept, []
         if not self.kept or is_cut or time >= self.kept[-1][0] + _KEEP_EVERY_S:
             self.kept.append((time, render(*self.size, False)))
 
@@ -54,7 +57,9 @@ class Scenes:
             return True
         if past_a_cut:
             return False
-        thumbnail = _thumbnail(render)
+        if self.ahead is None or self.ahead[0] != time:
+            self.ahead = time, _thumbnail(render)
+        thumbnail = self.ahead[1]
         contrast = float(np.abs(thumbnail - thumbnail.mean((0, 1))).mean())
         return self._change(thumbnail) < min(_SAME_SHOT_DIFFERENCE, 1 + _SAME_SHOT_SHARE * contrast)
 
@@ -62,12 +67,19 @@ class Scenes:
         return 0.0 if self.thumbnail is None else float(np.abs(thumbnail - self.thumbnail).mean())
 
     def flush(self, end: float) -> Iterator[Unit]:
-        if not self.kept:
+        frames, cut = self.previous + self.kept, len(self.previous)
+        if self.previous and end - self.kept[0][0] < MIN_SCENE_S:
+            cut = 0 if end - frames[0][0] <= MAX_SCENE_S else len(frames) // 2
+        if frames:
+            yield from self._scene(frames[:cut], frames[cut][0])
+            yield from self._scene(frames[cut:], end)
+
+    def _scene(self, kept: _Frames, end: float) -> Iterator[Unit]:
+        if not kept:
             return
-        start, shown = self.kept[0][0], [(time, frame) for time, frame in self.kept if not is_blank(frame)]
-        self.kept = []
+        start, shown = kept[0][0], [(time, frame) for time, frame in kept if not is_blank(frame)]
         if not shown:
-            self.closing.blank_scenes.append(Gap(start, end, "blank"))
+            yield Unit("scene", None, start, end)
             return
         count = min(self.frame_count, len(shown))
         times, frames = zip(*(shown[int((i + 0.5) * len(shown) / count)] for i in range(count)), strict=True)
@@ -80,5 +92,6 @@ def _thumbnail(render: Render) -> np.ndarray:
 
 
 def is_blank(frame: np.ndarray) -> bool:
-    """One flat colour, about which a model could only invent."""
-    return all(np.ptp(frame[::_BLANK_SIDE, :, channel]) <= _BLANK_RANGE for channel in range(3))
+    """One flat colour, but for the grain of tape or film. A model could only invent something about it."""
+    blurred = Image.fromarray(frame).reduce(_BLANK_SIDE)
+    return all(high - low <= _BLANK_RANGE for low, high in (band.getextrema() for band in blurred.split()))  # type: ignore[operator]

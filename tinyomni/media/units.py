@@ -3,8 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+import numpy as np
+
 from tinyomni.geometry import Geometry
-from tinyomni.request import Media
+from tinyomni.request import Clip, Picture, Speech
+from tinyomni.window import Window
 
 Kind = Literal["audio", "image", "video"]
 Role = Literal["speech", "page", "scene"]
@@ -21,6 +24,7 @@ class DecodeSettings:
     picture: Geometry
     frame: Geometry
     scene_frames: int
+    av_captions: bool = False
 
 
 @dataclass(frozen=True)
@@ -28,9 +32,19 @@ class Unit:
     """One request's worth of a file."""
 
     role: Role
-    media: Media
+    media: Window | Picture | Clip | tuple[Clip | Speech | str, ...] | None  # None: blank, and not for the model
     start: float = 0.0  # seconds on the player's clock
     end: float = 0.0
+    language: str | None = None  # these two are the manifest's
+    prompt: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Sound:
+    """Mono samples at 16 kHz, which follow the last ones unless a gap came between."""
+
+    start: float
+    samples: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -48,10 +62,12 @@ class Closing:
     duration_s: float | None = None
     width: int | None = None
     height: int | None = None
-    has_sound: bool = False
+    timecode: str | None = None
+    heard_track: int | None = None
+    sound: tuple[float, float] | None = None  # the time that segments and gaps must cover
     gaps: list[Gap] = field(default_factory=list)
-    blank_scenes: list[Gap] = field(default_factory=list)
     flags: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)  # why some or all of it could not be read
+    is_transient: bool = False  # the storage failed, so another run may succeed
     source_version: str | None = None
     decode_s: float = 0.0  # spent reading and decoding, and not waiting for the model

@@ -85,6 +85,7 @@ class CrossAttention:
     out: Linear
     memory_shape: tuple[int, int, int]  # heads, length, head width
     dtype: torch.dtype
+    alignment_heads: list[tuple[int, int]]  # heads that follow the speech in time: (row in Memory.attention, head)
 
     def state_shapes(self, capacity: int) -> StateShapes:
         return [(self.memory_shape, self.dtype)] * 2
@@ -100,8 +101,12 @@ class CrossAttention:
         for run in step.runs:  # span by span: gathering a batch of these long memories costs more than it saves
             for span, queries, out in zip(run.spans, run.of(q), run.of(attended), strict=True):
                 if span.start == 0 and span.memory is not None:
-                    projected = self.kv(span.memory).unflatten(1, (2, heads, -1))
+                    projected = self.kv(span.memory.features).unflatten(1, (2, heads, -1))
                     keys[span.slot], values[span.slot] = projected.permute(1, 2, 0, 3)
                 batch = (queries.transpose(0, 1)[None], keys[None, span.slot], values[None, span.slot])
                 out.copy_(F.scaled_dot_product_attention(*batch)[0].transpose(0, 1))
+                if span.memory is not None and (weights := span.memory.attention) is not None:
+                    for row, head in self.alignment_heads:
+                        scores = queries[:, head] @ keys[span.slot, head, : weights.shape[2]].T
+                        weights[row, run.start : run.end] = (scores.float() * q.shape[-1] ** -0.5).softmax(-1)
         return self.out.plus(attended.flatten(1), x)

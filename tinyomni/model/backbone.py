@@ -3,7 +3,7 @@
 import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from tinyomni.errors import UsageError
-from tinyomni.model.head import Head, Prompt, confidence
+from tinyomni.model.head import Head, Prompt, read_tokens
 from tinyomni.model.linear import Module
 from tinyomni.model.placement import Placement, send
 from tinyomni.model.template import USER_TEXT, TemplateTokenizer
@@ -127,8 +127,10 @@ class Backbone(Head):
         return Prompt(ids, embeddings, positions, position, max_tokens)
 
     def read(self, request: Request, tokens: list[int], logprobs: list[float]) -> Result:
-        text = self.tokenizer.decode([t for t in tokens if t not in self.stop_tokens], skip_special_tokens=True)
-        return Result(_THINKING.sub("", text).strip(), tuple(tokens), confidence(logprobs))
+        result = read_tokens(self.tokenizer, tokens, logprobs, self.stop_tokens)
+        if _THINKING.match(result.text):
+            return replace(result, text=_THINKING.sub("", result.text).strip(), logprobs=())
+        return result
 
 
 def inline(part: Speech | Picture | Clip | str) -> str:

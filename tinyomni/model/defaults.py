@@ -11,6 +11,8 @@ DEFAULT_WHISPER = "openai/whisper-small"
 ALIASES = {DEFAULT_MODEL: "RamsesCamas/TinyOmni-ES-0.8B", "lite": "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"}
 
 SPEECH_PROMPT = "Transcribe el siguiente audio en español:\n"
+FUSED_LANGUAGE = "es"
+AV_PROMPT = "Describe en español lo que se ve y se oye en este video."
 # The published projector was trained on single sentences, and may drop words from longer speech.
 WINDOW_S = {"fused": 10.0, "whisper": 30.0}
 MAX_PIXELS = 640 * 480

@@ -4,11 +4,14 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from statistics import fmean
 
 from torch import Tensor
 
 from tinyomni.model.decoder import Decoder
+from tinyomni.model.linear import Module
+from tinyomni.model.step import Memory
 from tinyomni.request import Request, Result
 
 
@@ -19,7 +22,7 @@ class Prompt:
     positions: Tensor  # [tokens, 3]
     next_position: int  # less than the token count after a picture
     max_tokens: int
-    memory: Tensor | None = None
+    memory: Memory | None = None
 
 
 class Head(ABC):
@@ -38,5 +41,11 @@ class Head(ABC):
     def read(self, request: Request, tokens: list[int], logprobs: list[float]) -> Result: ...
 
 
-def confidence(logprobs: Sequence[float]) -> float | None:
-    return math.exp(fmean(logprobs)) if logprobs else None
+def read_tokens(tokenizer: Module, tokens: list[int], logprobs: list[float], stop_tokens: frozenset[int]) -> Result:
+    written = [token for token in tokens if token not in stop_tokens]
+    text = tokenizer.decode(written, skip_special_tokens=True)
+    # In a byte-level vocabulary, a token's name has one character for each byte.
+    sizes = (len(name or "") for name in tokenizer.convert_ids_to_tokens(written))
+    _, *ends = accumulate(sizes, initial=len(text.lstrip()) - len(text))
+    confidence = math.exp(fmean(logprobs)) if logprobs else None
+    return Result(text.strip(), tuple(tokens), confidence, logprobs=tuple(zip(ends, logprobs, strict=False)))

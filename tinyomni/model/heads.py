@@ -22,7 +22,8 @@ from tinyomni.model.placement import Placement
 from tinyomni.model.projector import load_projector
 from tinyomni.model.qwen import Qwen
 from tinyomni.model.smolvlm import SmolVLM
-from tinyomni.model.whisper import WhisperEncoder, WhisperHead
+from tinyomni.model.whisper import WhisperEncoder
+from tinyomni.model.whisper_head import WhisperHead
 from tinyomni.request import Request, Speech
 
 _BACKBONES: dict[str, type[Qwen] | type[SmolVLM]] = {"qwen3_5": Qwen, "smolvlm": SmolVLM}
@@ -33,7 +34,7 @@ class Heads:
         self.choice, self.on, self.thin_padding = choice, on, thin_padding
 
     def serving(self, request: Request) -> Head:
-        return self.whisper if request.is_transcription and self.choice.asr == "whisper" else self.backbone
+        return self.whisper if request.for_whisper else self.backbone
 
     @cached_property
     def backbone(self) -> Backbone:
@@ -49,18 +50,19 @@ class Heads:
 
     @cached_property
     def whisper(self) -> WhisperHead:
-        model = load_pretrained(WhisperForConditionalGeneration, self.choice.whisper, self.on.dtype)
-        encoder = WhisperEncoder(model.model.encoder, self.on, self.thin_padding)
-        return WhisperHead(self.choice.whisper, model, encoder, self.on)
+        model = load_pretrained(WhisperForConditionalGeneration, self.choice.whisper, self.on.dtype, encoder_layers=0)
+        return WhisperHead(self.choice.whisper, model, self.encoder, self.on)
 
     @cached_property
-    def _ear(self) -> tuple[WhisperEncoder, torch.nn.Module]:
+    def encoder(self) -> WhisperEncoder:
         model = load_pretrained(WhisperForConditionalGeneration, self.choice.whisper, self.on.dtype, decoder_layers=0)
-        encoder = WhisperEncoder(model.model.encoder, self.on)
-        projector = load_projector(self.choice.backbone, encoder.width, self.backbone.decoder.embedding.shape[1])
-        return encoder, projector.to(self.on.device)
+        return WhisperEncoder(model.model.encoder, self.on, self.thin_padding)
+
+    @cached_property
+    def _projector(self) -> torch.nn.Module:
+        width = self.backbone.decoder.embedding.shape[1]
+        return load_projector(self.choice.backbone, self.encoder.width, width).to(self.on.device)
 
     def _hear(self, windows: Sequence[Speech]) -> list[Tensor]:
-        encoder, projector = self._ear
         # One window at a time and in float32, as on the model card: the class is not ours, and may not batch.
-        return [projector(features[None].float())[0] for features in encoder(windows)]
+        return [self._projector(features[None].float())[0] for features in self.encoder(windows)]

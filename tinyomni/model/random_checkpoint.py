@@ -23,6 +23,7 @@ _CONTROL_TOKENS = {
     12: "<|image_pad|>", 13: "<|video_pad|>", 24: "<think>", 25: "</think>",
     26: "<|audio_start|>", 27: "<|audio_end|>", 32: "<|audio_pad|>",
 }  # fmt: skip
+_WHISPER_CONTROLS = ("endoftext", "startoftranscript", "es", "transcribe", "nospeech", "notimestamps")
 _WHOLE_WORDS = ["Transcribe", "Describe", "user", "assistant", "ĊĊ"] + [
     f"Ġ{word}" for word in ("el", "siguiente", "audio", "en", "espaÃ±ol", "esta", "imagen")
 ]
@@ -45,7 +46,7 @@ SIZES: dict[str, dict[str, Any]] = {
         },
         "mrope_section": [3, 3, 2],
         "vision": {"depth": 2, "hidden_size": 32, "intermediate_size": 64, "num_heads": 2},
-        "whisper": {"width": 64, "layers": 2, "heads": 2},
+        "whisper": {"width": 64, "layers": 2, "heads": 2, "words": 512},
     },
     "full": {
         "words": 248044,
@@ -57,7 +58,7 @@ SIZES: dict[str, dict[str, Any]] = {
         },
         "mrope_section": [11, 11, 10],
         "vision": {"depth": 12, "hidden_size": 768, "intermediate_size": 3072, "num_heads": 12},
-        "whisper": {"width": 768, "layers": 12, "heads": 12},
+        "whisper": {"width": 768, "layers": 12, "heads": 12, "words": 51865},
     },
 }  # fmt: skip
 
@@ -122,18 +123,37 @@ def write_fused(
 
 
 def write_whisper(folder: Path, size: str = "tiny", seed: int = 0) -> Path:
-    """A Whisper whose encoder can feed a projector. It has no tokenizer, so it cannot transcribe by itself."""
+    """A Whisper whose encoder can feed a projector. Its decoder knows one language, and hears speech in everything."""
     torch.manual_seed(seed)
-    shape = SIZES[size]["whisper"]
+    shape, controls = SIZES[size]["whisper"], [f"<|{name}|>" for name in _WHISPER_CONTROLS]
+    vocabulary = {word: number for number, word in enumerate([*sorted(ByteLevel.alphabet()), *controls])}
+    end, start, spanish, transcribe, _, no_timestamps = (vocabulary[name] for name in controls)
+    tokenizer = transformers.WhisperTokenizer(vocab=vocabulary, merges=[])
+    tokenizer.add_tokens(controls, special_tokens=True)
+    tokenizer.save_pretrained(folder)
     config = transformers.WhisperConfig(
+        vocab_size=shape["words"],
+        decoder_start_token_id=start,
+        begin_suppress_tokens=None,
+        **dict.fromkeys(["bos_token_id", "eos_token_id", "pad_token_id"], end),
         d_model=shape["width"],
         encoder_layers=shape["layers"],
         encoder_attention_heads=shape["heads"],
         encoder_ffn_dim=4 * shape["width"],
-        decoder_layers=1,
+        decoder_layers=shape["layers"],
+        decoder_ffn_dim=4 * shape["width"],
         decoder_attention_heads=shape["heads"],
     )
-    _randomized(transformers.AutoModelForSpeechSeq2Seq, config).save_pretrained(folder)
+    model = _randomized(transformers.AutoModelForSpeechSeq2Seq, config)
+    model.generation_config = transformers.GenerationConfig(
+        decoder_start_token_id=start,
+        eos_token_id=end,
+        no_timestamps_token_id=no_timestamps,
+        lang_to_id={"<|es|>": spanish},
+        task_to_id={"transcribe": transcribe},
+        alignment_heads=[[layer, 0] for layer in range(shape["layers"])],
+    )
+    model.save_pretrained(folder)
     transformers.WhisperFeatureExtractor().save_pretrained(folder)
     return folder
 

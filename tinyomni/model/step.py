@@ -16,13 +16,21 @@ StateShapes = list[tuple[tuple[int, ...], torch.dtype]]  # of one slot
 
 
 @dataclass(frozen=True)
+class Memory:
+    """What cross-attention reads."""
+
+    features: Tensor
+    attention: Tensor | None = None  # [alignment heads, prompt tokens, frames], to be filled with their weights
+
+
+@dataclass(frozen=True)
 class Span:
     """A stretch of one request's prompt."""
 
     slot: int
     start: int  # tokens already in the slot
     length: int
-    memory: Tensor | None = None  # what cross-attention reads
+    memory: Memory | None = None
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from tinyomni.media.units import DecodeSettings, Unit
 from tinyomni.pipeline.messages import Answer, Message, Report, pack, unpack
 from tinyomni.pipeline.pools import Pools
 from tinyomni.recipe import Recipe
+from tinyomni.text.captions import BLANK
 
 
 class DecodeActor:
@@ -23,9 +24,11 @@ class DecodeActor:
         self.decoder = DecoderProcess(settings)
 
     def __call__(self, block: pa.Table) -> Iterator[pa.Table]:
-        for file, entry in unpack(block):
-            for index, item in enumerate(self.decoder.decode(entry)):
-                yield pack([Message(file, index, item)])
+        files, entries = zip(*unpack(block), strict=True)
+        for place, file in enumerate(files):
+            for index, item in enumerate(self.decoder.decode(entries[place], entries[place + 1 :])):
+                is_blank = isinstance(item, Unit) and item.media is None
+                yield pack([Message(file, index, Answer.to(item, BLANK) if is_blank else item)])  # type: ignore[arg-type]
 
 
 class ModelActor:
@@ -51,10 +54,9 @@ class ModelActor:
     def __call__(self, block: pa.Table) -> pa.Table:
         messages: list[Message] = unpack(block)
         units = {row: message.body for row, message in enumerate(messages) if isinstance(message.body, Unit)}
-        results = self.runner.run(map(self.recipe.request, units.values()))
+        results = self.runner.run(map(self.recipe.task, units.values()))
         for (row, unit), result in zip(units.items(), results, strict=True):
-            answer = Answer(unit.role, unit.start, unit.end, replace(result, tokens=()))
-            messages[row] = replace(messages[row], body=answer)
+            messages[row] = replace(messages[row], body=Answer.to(unit, result))
         return pack([*messages, Report(self.name, str(self.on), self.runner.busy_s, tuple(self._take_warnings()))])
 
     def _take_warnings(self) -> Iterator[str]:

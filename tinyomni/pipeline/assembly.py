@@ -31,7 +31,7 @@ class Assembly:
             pending.closing, pending.units = body, message.index
         elif isinstance(body, Answer) and message.index not in pending.answers:
             pending.answers[message.index] = body
-            pending.covered_s[body.role] = pending.covered_s.get(body.role, 0) + body.end - body.start
+            pending.covered_s[body.role] = pending.covered_s.get(body.role, 0) + body.length_s
         if pending.closing is None or pending.units is None or len(pending.answers) < pending.units:
             return None
         if any(index not in pending.answers for index in range(pending.units)):

@@ -63,7 +63,7 @@ def process(entries: Sequence[Entry], recipe: Recipe, job: JobConfig, writer: Wr
                             say(f"Warning: {warning}")
                     elif finished := assembly.add(message):
                         workload.decode_s += finished[2].decode_s
-                        row = make_row(*finished, summary.model)
+                        row = make_row(*finished, recipe.choice)
                         writer.add(row)
                         summary.add(row)
                     writer.flush_if_due()

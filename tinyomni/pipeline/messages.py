@@ -8,7 +8,9 @@ from typing import Any
 import pyarrow as pa
 
 from tinyomni.media.units import Closing, Role, Unit
-from tinyomni.request import Result
+from tinyomni.text.captions import Caption
+from tinyomni.text.speech import Transcript
+from tinyomni.window import FRAME_S, Window
 
 _SCHEMA = pa.schema([("item", pa.large_binary())])
 
@@ -20,7 +22,13 @@ class Answer:
     role: Role
     start: float
     end: float
-    result: Result
+    length_s: float  # less than from start to end, where a window leaves sound out
+    result: Transcript | Caption
+
+    @classmethod
+    def to(cls, unit: Unit, result: Transcript | Caption) -> "Answer":
+        length_s = len(unit.media) * FRAME_S if isinstance(unit.media, Window) else unit.end - unit.start
+        return cls(unit.role, unit.start, unit.end, length_s, result)
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from tinyomni.store.parts import Parts
 from tinyomni.store.schema import FORMAT_KEY, FORMAT_VERSION, SCHEMA, SETTINGS_KEY
 
 _PART_ROWS, _PART_AGE_S = 20_000, 30.0
-_SOURCE = ["uri", "range_start", "range_end", "audio_track", "source_version"]
+_SOURCE = ["uri", "range_start", "range_end", "audio_track", "expected_language", "prompt", "source_version"]
 
 
 @dataclass(frozen=True)
