@@ -1,4 +1,4 @@
-"""Prints the table of docs/performance.md. Needs the `peers` extra, and about an hour on two idle cores."""
+"""Prints the table of docs/performance.md. Needs the `peers` extra, and over an hour on two idle cores."""
 
 import argparse
 import subprocess
@@ -12,7 +12,11 @@ PARTS = {
     "captions": ("lite", "caption_rows"),
     "decoding": ("decoding", "rows"),
     "job": ("job", "rows"),
+    "long": ("scale", "long_rows"),
+    "plan": ("scale", "plan_rows"),
+    "many": ("scale", "many_rows"),
 }
+_WITHOUT_CORPUS = ("fused", "long", "plan", "many")
 
 
 def main() -> None:
@@ -20,8 +24,8 @@ def main() -> None:
     parser.add_argument("--part", choices=PARTS, help="run only this, and print no heading")
     parser.add_argument("--corpus", type=Path, default=Path(__file__).parents[2] / "shared/corpus")
     options = parser.parse_args()
-    if options.part != "fused" and not options.corpus.is_dir():
-        parser.error(f"there is no corpus at {options.corpus}; only --part fused runs without one")
+    if options.part not in _WITHOUT_CORPUS and not options.corpus.is_dir():
+        parser.error(f"there is no corpus at {options.corpus}; only the parts {', '.join(_WITHOUT_CORPUS)} need none")
     if options.part is None:
         print("| Work | Seconds | Against | Seconds | Ratio | Note |\n" + "| --- " * 6 + "|", flush=True)
         for part in PARTS:  # each in its own process, so that no peer's threads or memory disturb another

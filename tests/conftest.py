@@ -8,6 +8,7 @@ from tinyomni.model.heads import Heads
 from tinyomni.model.loading import quiet_transformers
 from tinyomni.model.random_checkpoint import SIZES, write_fused, write_whisper
 
+from .servers import s3_server
 from .support import FP32, ROOT
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
@@ -19,7 +20,8 @@ quiet_transformers()
 def _own_check_records(tmp_path_factory):
     """Jobs started by tests keep their records of checked models out of the user's cache."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("HF_ASSETS_CACHE", str(tmp_path_factory.mktemp("assets")))
+        patch.setenv("HF_ASSETS_CACHE", folder := str(tmp_path_factory.mktemp("assets")))
+        patch.setattr("tinyomni.check.verdict.HF_ASSETS_CACHE", folder)
         patch.delenv("RAY_ADDRESS", raising=False)
         yield
 
@@ -29,6 +31,29 @@ def corpus() -> Path:
     if not (folder := ROOT.parent / "shared/corpus").is_dir():
         pytest.skip("the corpus of real files is not at ../shared/corpus")
     return folder
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    """A server on loopback, which the environment names. Its bucket is s3://archive."""
+    with pytest.MonkeyPatch.context() as patch, s3_server(tmp_path_factory.mktemp("s3"), patch) as storage:
+        yield storage
+
+
+@pytest.fixture(params=["disk", "s3"])
+def out(request, tmp_path):
+    if request.param == "disk":
+        return str(tmp_path / "out")
+    request.getfixturevalue("s3")
+    return f"s3://archive/{tmp_path.name}/out"
+
+
+@pytest.fixture(scope="session")
+def quick(make_tiny):
+    """Options under which a clip takes milliseconds."""
+    choice = make_tiny("relu-pool")
+    models = {"model": choice.backbone.name, "whisper": choice.whisper.name, "trust_remote_code": True}
+    return models | {"precision": "fp32", "max_speech_tokens": 4, "max_caption_tokens": 4, "window_s": 2.5}
 
 
 @pytest.fixture(scope="session")

@@ -18,10 +18,10 @@ from tinyomni.media.decode import decode
 from tinyomni.media.image import configure_pillow
 from tinyomni.media.units import DecodeSettings
 from tinyomni.model.placement import Placement
-from tinyomni.pipeline.messages import Answer
 from tinyomni.pipeline.rows import make_row
 from tinyomni.recipe import Recipe
 from tinyomni.text.captions import BLANK
+from tinyomni.work import Answer
 
 ROOT = Path(__file__).parents[1]
 SAMPLES = ROOT / "manifests/samples"

@@ -1,9 +1,10 @@
 """The command line. Commands import what they need when they run, so that --help is quick."""
 
+import json
 import logging
 import signal
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Annotated, Any
 
 import typer
@@ -26,6 +27,9 @@ Asr = Annotated[str | None, _option("Model", "fused or whisper.", "fused, if the
 Precision = Annotated[str | None, _option("Model", "auto, fp32, bf16, or int8 on an x86 CPU.", "auto")]
 Trust = Annotated[bool | None, _option("Model", "Run the model's audio_projector.py.", False, "--trust-remote-code")]
 MaxPixels = Annotated[int | None, _option("Pictures", "Images are scaled down to this many pixels.", "307200")]
+Results = Annotated[str, typer.Argument(metavar="URI", help="The --out of a run.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+StorageConfig = Annotated[str | None, typer.Option(help="A job's YAML file, for its storage_options.", metavar="FILE")]
 
 
 @app.callback(invoke_without_command=True)
@@ -47,8 +51,18 @@ def run(
     root: Annotated[str | None, _option("Job", "Where a manifest's relative paths start.", "its folder")] = None,
     config: Annotated[str | None, _option("Job", "A YAML file of these options.", metavar="FILE")] = None,
     retry_failed: Annotated[bool | None, _option("Job", "Redo rows with errors.", False, "--retry-failed")] = None,
+    redo_stale: Annotated[
+        bool | None, _option("Job", "Redo text made with other settings.", False, "--redo-stale")
+    ] = None,
+    prune: Annotated[
+        bool | None, _option("Job", "Remove the rows of files gone from a folder.", False, "--prune")
+    ] = None,
+    max_prune: Annotated[int | None, _option("Job", "The most rows that --prune may remove.", "a small share")] = None,
+    dry_run: Annotated[bool | None, _option("Job", "Only say what would be done, and why.", False, "--dry-run")] = None,
+    show_status: Annotated[bool, _option("Job", "End with the whole output's status.", False, "--status")] = False,
     max_errors: Annotated[str | None, _option("Job", "Exit with 1 if more files than this fail.", "5%")] = None,
     gpus: Annotated[int | None, _option("Job", "GPUs to use, or to ask an autoscaler for.", "all that are up")] = None,
+    gpu_wait_s: Annotated[float | None, _option("Job", "How long to wait for a GPU worker.", "900")] = None,
     actors_per_gpu: Annotated[int | None, _option("Job", "Model actors that share each GPU.", "1")] = None,
     model: Model = None,
     whisper: Whisper = None,
@@ -76,9 +90,21 @@ def run(
 ) -> None:
     """Give every audio, image and video file one row of text."""
     with _plain_failures():
-        summary = tinyomni.run(**context.params)
+        summary = tinyomni.run(**context.params | {"show_status": None})
     print(summary)
+    if show_status and summary.preview is None:
+        status(summary.out, config=config)
     raise typer.Exit(1 if summary.too_many_errors else 0)
+
+
+@app.command()
+def status(uri: Results, as_json: AsJson = False, config: StorageConfig = None) -> None:
+    """Show an output's counts, errors by cause, media hours and runs."""
+    from tinyomni.status import describe, status_of
+
+    with _plain_failures(), _storage_of(config):
+        found = status_of(uri)
+    print(json.dumps(found, ensure_ascii=False, indent=2) if as_json else describe(found))
 
 
 @app.command()
@@ -113,6 +139,13 @@ def check_model(
         require_agreement(choice, findings)
         Record(choice, config.precision, torch.cuda.is_available()).save()
     print("The engine agrees with transformers.")
+
+
+def _storage_of(config: str | None) -> AbstractContextManager[None]:
+    from tinyomni.config import read_options
+    from tinyomni.locations import storage_options
+
+    return storage_options(read_options(config).get("storage_options"))
 
 
 @contextmanager

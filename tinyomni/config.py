@@ -57,7 +57,13 @@ class JobConfig(ModelConfig):
     frame_pixels: Pixels = FRAME_PIXELS
     scene_frames: int | None = Field(None, ge=1, le=32)
     retry_failed: bool = False
+    redo_stale: bool = False
+    prune: bool = False
+    max_prune: int | None = Field(None, ge=0)
+    dry_run: bool = False
     max_errors: str = "5%"
+    storage_options: dict[str, Any] = Field({}, repr=False)
+    gpu_wait_s: float | None = Field(None, ge=0)
     gpus: int | None = Field(None, ge=0)
     actors_per_gpu: int = Field(1, ge=1, le=8)
 
@@ -79,18 +85,21 @@ class JobConfig(ModelConfig):
 
 def parse_options(kind: type[Any], options: Mapping[str, Any], file: str | os.PathLike[str] | None = None) -> Any:
     """Options that are not None override the file's."""
-    given = _read(Path(file)) if file else {}
+    given = read_options(file)
     try:
         return kind(**given | {name: value for name, value in options.items() if value is not None})
     except ValidationError as error:
         raise UsageError(" ".join(map(_explain, error.errors()))) from None
 
 
-def _read(file: Path) -> dict[str, Any]:
+def read_options(file: str | os.PathLike[str] | None) -> dict[str, Any]:
+    if not file:
+        return {}
     try:
-        options = yaml.safe_load(file.read_bytes()) or {}
+        with Path(file).open("rb") as stream:  # from a stream, errors give a line's number but not its secrets
+            options = yaml.safe_load(stream) or {}
     except (OSError, yaml.YAMLError) as error:
-        raise UsageError(f"The config file {file} cannot be read: {' '.join(str(error).split())}.") from error
+        raise UsageError(f"The config file {file} cannot be read: {' '.join(str(error).split())}.") from None
     if not isinstance(options, dict):
         raise UsageError(f"The config file {file} must hold lines such as `model: lite`.")
     return {str(name).replace("-", "_"): value for name, value in options.items()}
@@ -103,5 +112,7 @@ def _explain(problem: Mapping[str, Any]) -> str:
         return f"Give {option}."
     if problem["type"] == "extra_forbidden":
         return f"There is no option {name}; `tinyomni run --help` lists them."
+    if name == "storage_options":
+        return "storage_options must map names to values, such as `endpoint_url: https://s3.example.com`."
     reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
     return f"{option} cannot be {problem['input']!r:.80}: {reason}."

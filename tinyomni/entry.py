@@ -1,19 +1,21 @@
 """One input of the job, which becomes one row."""
 
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 
-@dataclass(frozen=True, slots=True)
-class Entry:
+class Entry(NamedTuple):  # a job may have millions, and a dataclass is slower to make
     id: str
     uri: str  # safe to store and print
-    location: str = field(repr=False)  # what is opened; it may hold a signature
-    start: float | None = None
-    end: float | None = None
-    audio_track: int | None = None
-    language: str | None = None
-    prompt: str | None = None
-    metadata: dict[str, str] = field(default_factory=dict)
+    location: str  # what is opened; it may hold a signature
+    start: float | None
+    end: float | None
+    audio_track: int | None
+    language: str | None
+    prompt: str | None
+    metadata: dict[str, str]
+
+    def __repr__(self) -> str:
+        return f"Entry({self.id!r})"
 
     @property
     def source(self) -> tuple[str | float | None, ...]:

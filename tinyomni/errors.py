@@ -7,3 +7,7 @@ class UsageError(Exception):
 
 class JobError(Exception):
     """The job started and could not finish (exit code 1)."""
+
+
+class DeviceLost(Exception):
+    """The GPU failed in a way that lasts as long as the process. Users do not see this: the actor restarts."""

@@ -2,9 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -14,7 +13,11 @@ from fsspec.implementations.local import LocalFileSystem
 
 from tinyomni.errors import JobError, UsageError
 
-_LOOKUPS_AT_ONCE = 64
+_options: dict[str, Any] = {}
+_STAMPS = ("ETag", "etag", "mtime", "Last-Modified", "last_modified")
+_SECRET_NAME = re.compile(r"key|secret|token|passw|credential|connection_string|authorization", re.IGNORECASE)
+_CREDENTIAL_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AZURE_STORAGE_ACCOUNT_KEY")
+_SHORTEST_SECRET = 8
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
 _SIGNATURE = re.compile(r"x-amz-.*|x-goog-.*|signature|sig|token|access_token|__token__", re.IGNORECASE)
 # These change with each signing (CloudFront, S3 and Azure), but mean something else in an unsigned URL.
@@ -24,42 +27,39 @@ _SIGNING_DETAIL = re.compile(
 
 
 def is_remote(location: str) -> bool:
-    return bool(_SCHEME.match(location)) and not location.startswith("file://")
+    return "://" in location and bool(_SCHEME.match(location)) and not location.startswith("file://")
 
 
 def is_web(location: str) -> bool:
     return location.lower().startswith(("http://", "https://"))
 
 
+@contextmanager
+def storage_options(options: Mapping[str, Any] | None) -> Iterator[None]:
+    """Options for the file systems of this process: by protocol, or, at the top level, for every bucket."""
+    before = dict(_options)
+    _options.update(options or {})
+    try:
+        yield
+    finally:
+        _options.clear()
+        _options.update(before)
+
+
 def filesystem(location: str) -> tuple[fsspec.AbstractFileSystem, str]:
     if not is_remote(location):  # as is: fsspec would read "::" in a name as a chain of file systems
         return LocalFileSystem(), os.path.abspath(location)  # noqa: PTH100
-    # A signature covers the URL exactly as it is spelled.
-    return fsspec.url_to_fs(location, **({"encoded": True} if is_web(location) and "%" in location else {}))
+    if is_web(location):  # a signature covers the URL exactly as it is spelled
+        shared: dict[str, Any] = {"encoded": True} if "%" in location else {}
+    else:
+        shared = {name: value for name, value in _options.items() if name not in fsspec.available_protocols()}
+    return fsspec.url_to_fs(location, **shared | _options.get(location.partition("://")[0], {}))
 
 
 def version_of(info: Mapping[str, Any]) -> str:
     """From a file system's facts about a file, what changes when it is replaced."""
-    stamp = next((info[key] for key in ("ETag", "etag", "mtime") if info.get(key)), "")
+    stamp = next((info[key] for key in _STAMPS if info.get(key)), "")
     return f"{info['size']}:{stamp}".replace('"', "")  # a listing and a HEAD may quote an ETag differently
-
-
-def current_versions(locations: Sequence[str]) -> list[str | None]:
-    """Each file's version, or None where it cannot be had."""
-
-    def look(location: str) -> str | None:
-        with suppress(Exception):
-            storage, path = filesystem(location)
-            return version_of(storage.info(path))
-        return None
-
-    def look_at_all(some: Sequence[str]) -> list[str | None]:
-        return list(map(look, some))
-
-    share = len(locations) // (_LOOKUPS_AT_ONCE if any(map(is_remote, locations)) else 1) + 1
-    with ThreadPoolExecutor(_LOOKUPS_AT_ONCE) as threads:
-        shares = threads.map(look_at_all, (locations[i : i + share] for i in range(0, len(locations), share)))
-        return [version for versions in shares for version in versions]
 
 
 def job_folder() -> str | None:
@@ -75,8 +75,11 @@ def resolve(location: str, base: str = "") -> str:
     if is_remote(base) and not location.startswith(("/", "file://")):
         scheme, _, folder = base.partition("://")
         return f"{scheme}://{os.path.normpath(f'{folder}/{location}')}"
-    path = os.path.expanduser(location.removeprefix("file://"))  # noqa: PTH111
-    path = os.path.abspath(os.path.join(base, path))  # noqa: PTH100, PTH118 (pathlib is too slow for a million rows)
+    path = location if location.startswith("/") else f"{base}/{location}"
+    if not base.startswith("/") or location.startswith(("~", "file://")):
+        path = os.path.expanduser(location.removeprefix("file://"))  # noqa: PTH111
+        path = os.path.abspath(os.path.join(base, path))  # noqa: PTH100, PTH118
+    path = os.path.normpath(path)  # pathlib is too slow for a million rows
     if "working_dir_files" in path and (job := job_folder()) and Path(path).is_relative_to(job):
         return os.path.relpath(path, job)
     return path
@@ -84,6 +87,8 @@ def resolve(location: str, base: str = "") -> str:
 
 def storable(location: str) -> str:
     """The location as it may be written to a row or a log. Bytes of a file name that are not UTF-8 are spelled out."""
+    if location.isascii() and "://" not in location:
+        return location
     return _without_secrets(location).encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
@@ -109,6 +114,19 @@ def redact(text: str) -> str:
     )
 
 
+def explain(error: BaseException) -> str:
+    """A storage library's message, without the credentials that it may quote."""
+    text = redact(" ".join(str(getattr(error, "strerror", None) or error).split())) or type(error).__name__
+    for secret in [*_secrets(_options), *(os.environ.get(name, "") for name in _CREDENTIAL_VARIABLES)]:
+        text = text.replace(secret, "...") if len(secret) >= _SHORTEST_SECRET else text
+    return text
+
+
+def _secrets(options: Mapping[str, Any]) -> Iterator[str]:
+    for name, value in options.items():
+        yield from _secrets(value) if isinstance(value, Mapping) else [str(value)] if _SECRET_NAME.search(name) else []
+
+
 @contextmanager
 def storage_errors(what: str, advice: str, kind: type[Exception] = UsageError) -> Iterator[None]:
     """Turns whatever a storage library raises into one sentence."""
@@ -117,9 +135,7 @@ def storage_errors(what: str, advice: str, kind: type[Exception] = UsageError) -
     except (UsageError, JobError):
         raise
     except Exception as error:
-        cause = (
-            "it does not exist" if isinstance(error, FileNotFoundError) else getattr(error, "strerror", None) or error
-        )
+        cause = "it does not exist" if isinstance(error, FileNotFoundError) else explain(error)
         if isinstance(error, ImportError):
             advice = "Install tinyomni's s3, gcs or azure extra"
         raise kind(redact(f"{what} ({cause}). {advice}.")) from None

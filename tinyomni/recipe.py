@@ -1,6 +1,7 @@
 """Everything that decides a file's text: the model, how media is cut, and what the model is asked."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from tinyomni.errors import UsageError
 from tinyomni.languages import language_code
 from tinyomni.locations import resolve
 from tinyomni.media.units import DecodeSettings, Unit
+from tinyomni.model.checkpoint import Checkpoint
 from tinyomni.model.choice import ModelChoice, choose_model
 from tinyomni.model.defaults import (
     ALIASES,
@@ -42,8 +44,8 @@ class Recipe:
     word_times: bool
 
     @classmethod
-    def of(cls, config: JobConfig) -> "Recipe":
-        choice = model_of(config)
+    def of(cls, config: JobConfig, pinned: Sequence[Checkpoint] = ()) -> "Recipe":
+        choice = model_of(config, pinned)
         defaults = CAPTION_DEFAULTS[choice.backbone.family]
         window_s = config.window_s or WINDOW_S[choice.asr]
         decode = DecodeSettings(
@@ -53,6 +55,7 @@ class Recipe:
             choice.backbone.geometry(config.frame_pixels),
             config.scene_frames or defaults.scene_frames,
             config.av_captions,
+            config.storage_options,
         )
         prompts = {
             "speech": config.speech_prompt,
@@ -94,7 +97,7 @@ class Recipe:
                 raise UsageError(f"Whisper knows no language {code!r}. Give {where} a code such as es, or auto.")
 
     def settings(self) -> dict[str, Any]:
-        """What is stored with the results, by option name. One output never mixes two of these."""
+        """What is stored with the results, by option name."""
         return {
             "model": self.choice.backbone.revision,
             "whisper": self.choice.whisper.revision,
@@ -116,12 +119,14 @@ class Recipe:
         }
 
 
-def model_of(config: ModelConfig) -> ModelChoice:
+def model_of(config: ModelConfig, pinned: Sequence[Checkpoint] = ()) -> ModelChoice:
     model, whisper = (
         resolve(name) if name not in ALIASES and Path(name).expanduser().is_dir() else name
         for name in (config.model, config.whisper)
     )
-    return choose_model(model, whisper=whisper, asr=config.asr, trust_remote_code=config.trust_remote_code)
+    return choose_model(
+        model, whisper=whisper, asr=config.asr, trust_remote_code=config.trust_remote_code, pinned=pinned
+    )
 
 
 def _language(config: JobConfig, choice: ModelChoice) -> str | None:

@@ -11,6 +11,8 @@ from typing import TypeVar
 T = TypeVar("T")
 
 DEADLINE_S = 40.0
+LISTING_DEADLINE_S = 6 * 3600.0  # one call may be thousands of requests, each with its client's own deadline
+TRANSFER_DEADLINE_S = 300.0
 PAUSES_S = (0.2, 1.0, 4.0, 10.0)
 _LASTING = (FileNotFoundError, FileExistsError, PermissionError, IsADirectoryError, ImportError, TypeError, ValueError)
 _PASSING_STATUSES = (408, 425, 429)
@@ -31,6 +33,8 @@ def may_pass(error: BaseException) -> bool:
     # fsspec reports a web server's every failure as a missing file, with the real one as its cause.
     if isinstance(error, FileNotFoundError) and type(error.__cause__).__module__.startswith("aiohttp"):
         return may_pass(error.__cause__ or error)
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.ENOTDIR):
+        return False
     if isinstance(status := getattr(error, "status", None), int):
         return status >= 500 or status in _PASSING_STATUSES
     is_unauthenticated = "Credential" in type(error).__name__

@@ -48,6 +48,10 @@ class Summary:
     failed: int = 0
     already_done: int = 0  # inputs that had a row before this run
     failed_before: int = 0  # those of them whose row is an error, or partial
+    deferred: int = 0  # files that changed while they were read, and are left for the next run
+    pruned: int = 0
+    planned: dict[str, int] = field(default_factory=dict)  # files to do, by reason
+    preview: list[str] | None = None  # what a dry run found
     media_s: float = 0.0
     elapsed_s: float = 0.0
     too_many_errors: bool = False
@@ -70,7 +74,7 @@ class Summary:
             self.first_errors.append(f"{row['uri']}: {row['error']}")
 
     def __str__(self) -> str:
-        lines = []
+        lines = list(self.preview or [])
         if self.files:
             tally = f"{self.ok:,} ok, {self.partial:,} partial, {self.failed:,} failed"
             lines.append(f"Did {count(self.files, 'file')} in {clock(self.elapsed_s)}: {tally}.")
@@ -83,6 +87,10 @@ class Summary:
         if self.already_done:
             retry = f"; --retry-failed redoes the {self.failed_before:,} with errors" if self.failed_before else ""
             lines.append(f"Already done: {count(self.already_done, 'file')}{retry}.")
+        if self.deferred:
+            lines.append(f"Left for the next run: {count(self.deferred, 'file')} that changed while being read.")
+        if self.pruned:
+            lines.append(f"Removed the rows of {count(self.pruned, 'vanished file')}.")
         if self.flags:
             lines.append("Flagged: " + ", ".join(f"{files:,} {flag}" for flag, files in self.flags.most_common()))
         lines += [f"Error: {error}" for error in self.first_errors]

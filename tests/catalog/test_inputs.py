@@ -13,8 +13,8 @@ from tinyomni.locations import redact
 ROWS = [{"id": "007", "path": "día 1/a, b.wav", "note": "sí"}, {"id": "8", "path": "c.jpg", "note": "no"}]
 
 
-def entries(*inputs):
-    return find_entries(list(map(str, inputs)), exclude="/no/output").entries
+def entries(*inputs, root=None):
+    return list(find_entries(list(map(str, inputs)), "/no/output", root).entries.values())
 
 
 def saved(folder, name, text):
@@ -88,7 +88,7 @@ def test_a_folder_skips_only_hidden_files_sidecars_and_the_output(tmp_path):
         (tmp_path / name).touch()
     (tmp_path / "b/circle").symlink_to(tmp_path)
     found = find_entries([str(tmp_path), f"{tmp_path}/*.WAV", f"{tmp_path}/b/[1] c.odd"], f"{tmp_path}/out")
-    assert [entry.id for entry in found.entries] == [
+    assert [entry.id for entry in found.entries.values()] == [
         f"{tmp_path}/{n}" for n in ("a.WAV", "b/[1] c.odd", "b/no extension")
     ]
     assert found.skipped == 4
@@ -117,14 +117,14 @@ def test_the_example_manifests_name_real_files(manifest):
 @pytest.mark.parametrize("time", ["2.2E+01", "2.2e1", "220e-1"])
 def test_a_time_may_be_in_a_spreadsheets_scientific_notation(tmp_path, time):
     (manifest := tmp_path / "list.csv").write_text(f"path,end\na.wav,{time}\n")
-    assert [entry.end for entry in find_entries([str(manifest)], "/out").entries] == [22]
+    assert [entry.end for entry in entries(manifest)] == [22]
 
 
 def test_relative_paths_start_at_the_root_and_common_voice_finds_its_clips(tmp_path):
     (tmp_path / "clips").mkdir()
     manifest = saved(tmp_path, "test.tsv", "client_id\tpath\tsentence\tlocale\nc1\ta.mp3\tHola\tzh-CN\n")
     assert [(entry.uri, entry.language) for entry in entries(manifest)] == [(f"{tmp_path}/clips/a.mp3", "zh")]
-    assert find_entries([str(manifest)], "/out", "s3://media/es").entries[0].uri == "s3://media/es/a.mp3"
+    assert entries(manifest, root="s3://media/es")[0].uri == "s3://media/es/a.mp3"
 
 
 def test_a_windows_path_and_a_prompt(tmp_path):

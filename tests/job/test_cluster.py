@@ -1,97 +1,163 @@
-"""`ray job submit` to a real cluster on loopback, with local files and with an S3 server."""
+"""`ray job submit` to a cluster of several nodes on loopback, with logical GPUs and an S3 server."""
 
+import json
 import os
 import shutil
-import socket
 import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 import pytest
-import s3fs
-from moto.server import ThreadedMotoServer
 
 import tinyomni
-from tests.support import ROOT, by_name, write_archive
+from tests.job.running import flags
+from tests.job.test_faults import counting
+from tests.servers import SECRET, free_ports
+from tests.store.test_nightly import plainly
+from tests.support import ROOT, speech, write_archive, write_media
 from tinyomni.pipeline.session import guarded_environment
 
 BIN = Path(sys.executable).parent
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+class Cluster:
+    def __init__(self, folder, scratch):
+        self.folder, self.scratch, self.nodes = folder, scratch, {}
+        self.environment = os.environ | guarded_environment(Path(scratch)) | {"PATH": f"{BIN}:{os.environ['PATH']}"}
+        self.environment["PYTHONUNBUFFERED"] = "1"
+        self.port, self.dashboard, client, agent = free_ports(4)
+        options = f"--port={self.port} --dashboard-port={self.dashboard} --ray-client-server-port={client}"
+        options += f" --dashboard-agent-listen-port={agent} --min-worker-port=0 --max-worker-port=0"
+        options += f" --temp-dir={scratch} --num-cpus=0 --num-gpus=0 --object-store-memory=500000000"
+        self._start("head", BIN / "ray", "start", "--head", "--block", *options.split())
+
+    def add(self, name, cpus=0, gpus=0):
+        self._start(
+            name,
+            sys.executable,
+            Path(__file__).with_name("worker_node.py"),
+            f"127.0.0.1:{self.port}",
+            f"{self.scratch}/{name[-1]}",
+            cpus,
+            gpus,
+        )
+
+    def _start(self, name, *command):
+        self.nodes[name] = psutil.Popen(list(map(str, command)), env=self.environment, stdout=subprocess.DEVNULL)
+
+    def kill(self, name):
+        node = self.nodes.pop(name)
+        for process in [*node.children(recursive=True), node]:
+            with suppress(psutil.Error):
+                process.kill()
+        node.wait()
+
+    def job(self, action, *arguments):
+        command = [BIN / "ray", "job", action, f"--address=http://127.0.0.1:{self.dashboard}", *map(str, arguments)]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        return subprocess.Popen(command, cwd=self.folder, env=self.environment, **pipes)
+
+    def submit(self, name, script, *arguments):
+        return self.job(
+            "submit", f"--submission-id={name}", "--working-dir=.", "--", "python", f"jobs/{script}", *arguments
+        )
+
+    def actors(self):
+        """The nodes on which each kind of actor lives."""
+        found = defaultdict(set)
+        for name, node in self.nodes.items():
+            for process in node.children(recursive=True):
+                with suppress(psutil.Error):
+                    for kind in (kind for kind in ("Decode", "Model") if f"{kind}Actor" in " ".join(process.cmdline())):
+                        found[kind].add(name)
+        return found
+
+
+def until(condition, job=None):
+    deadline = time.monotonic() + int(os.environ.get("WAIT", 200))
+    while not condition():
+        if job is not None and (job.poll() is not None or time.monotonic() > deadline):
+            job.kill()
+            pytest.fail(job.communicate()[0][-2000:])
+        assert time.monotonic() < deadline + 1
+        time.sleep(0.2)
+
+
+def ended(job):
+    log, _ = job.communicate(timeout=300)
+    return job.returncode, log
 
 
 @pytest.fixture(scope="module")
-def bucket():
-    server = ThreadedMotoServer("127.0.0.1", port := free_port(), verbose=False)
-    server.start()
-    with pytest.MonkeyPatch.context() as patch:
-        for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
-            patch.setenv(name, "dummy")
-        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        patch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{port}")
-        storage = s3fs.S3FileSystem()
-        storage.mkdir("archive")
-        yield storage
-    server.stop()
-
-
-@pytest.fixture(scope="module")
-def submit(bucket, tmp_path_factory):
+def cluster(s3, tmp_path_factory):
     folder = tmp_path_factory.mktemp("submitted")
     shutil.copytree(ROOT / "jobs", folder / "jobs")
+    # With few and small blocks in flight, a short job is enough to need a second GPU.
+    patch = "import tinyomni.pipeline.stream as s; s._GPU_CALLS, s._GPU_BLOCK_BYTES = (4, 2, 1), 2**18\n"
+    (folder / "jobs/narrow.py").write_text(patch + (folder / "jobs/nightly.py").read_text())
     write_archive(folder / "media")
     with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as scratch:
-        environment = os.environ | guarded_environment(Path(scratch)) | {"PATH": f"{BIN}:{os.environ['PATH']}"}
-        port = free_port()
-        start = f"start --head --block --port={free_port()} --dashboard-port={port} --temp-dir={scratch}"
-        start += f" --dashboard-agent-listen-port={free_port()} --ray-client-server-port={free_port()}"
-        head = psutil.Popen([BIN / "ray", *start.split()], env=environment)
-
-        def ray_job(action, *arguments):
-            command = [BIN / "ray", "job", action, f"--address=http://127.0.0.1:{port}", *map(str, arguments)]
-            return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, timeout=400)
-
+        cluster = Cluster(folder, scratch)
         try:
-            deadline = time.monotonic() + 120
-            while ray_job("list").returncode:
-                assert head.poll() is None and time.monotonic() < deadline
-            yield lambda *given: ray_job("submit", "--working-dir=.", "--", "python", "jobs/caption_corpus.py", *given)
+            until(lambda: ended(cluster.job("list"))[0] == 0)
+            cluster.add("cpu", cpus=2)
+            yield cluster
         finally:
-            for process in [*head.children(recursive=True), head]:
-                with suppress(psutil.Error):
-                    process.kill()
-            head.wait()
+            for name in list(cluster.nodes):
+                cluster.kill(name)
 
 
-def test_a_submitted_job_does_uploaded_files_and_a_bucket(submit, bucket, tiny_options, tmp_path):
-    bucket.put(str(write_archive(tmp_path / "media")), "archive/media", recursive=True)
-    bucket.pipe("archive/list.csv", b"id,path,shelf\npart,media/long.wav,B7\ngone,media/gone.wav,B8\n")
-    inputs = ["media", "s3://archive/media", "s3://archive/list.csv"]
-    done = submit(*inputs, "--out", "s3://archive/text", "--max-errors", "3", *tiny_options)
-    assert done.returncode == 0, done.stdout + done.stderr
-    assert "9 ok, 0 partial, 3 failed" in done.stdout
+def test_a_job_does_not_wait_for_a_gpu_for_ever_or_fall_back_on_cpus(cluster, quick, tmp_path):
+    write_media(local := tmp_path / "a.wav", speech(1))
+    job = cluster.submit("wait", "caption_corpus.py", local, "--out=s3://archive/none", "--gpu-wait-s=1", *flags(quick))
+    code, log = ended(job)
+    assert code and "No GPU worker came within 1 s" in log
 
+
+def test_a_job_waits_for_gpus_grows_and_survives_the_loss_of_a_node(cluster, s3, quick, tmp_path):
+    media = write_archive(tmp_path / "media")
+    write_media(media / "lecture.wav", speech(900))
+    s3.put(str(media), "archive/media", recursive=True)
+    s3.pipe("archive/list.csv", b"id,path,shelf\npart,media/long.wav,B7\ngone,media/gone.wav,B8\n")
+    options, heard = counting(quick, tmp_path)
+    inputs = ["s3://archive/media", "s3://archive/list.csv", "media"]
+    arguments = [*inputs, "--out=s3://archive/text", "--max-errors=3", "--gpu-wait-s=200", *flags(options)]
+    job = cluster.submit("whole", "narrow.py", *arguments)
+    until(lambda: s3.exists("archive/text/_pins.json"), job)
+    cluster.add("gpu 1", gpus=1)
+    until(lambda: len(cluster.actors()) == 2, job)
+    assert cluster.actors() == {"Decode": {"cpu"}, "Model": {"gpu 1"}}
+    cluster.add("gpu 2", gpus=1)
+    until(lambda: len(cluster.actors()["Model"]) == 2, job)
+    assert cluster.actors()["Model"] == {"gpu 1", "gpu 2"}
+    cluster.kill("gpu 1")
+    code, log = ended(job)
+    assert code == 0 and "10 ok, 0 partial, 3 failed" in log and "Runs:" in log, log
+    assert "is a local path" in log and SECRET not in log
+
+    plainly("s3://archive/text")
     rows = {row["id"]: row for row in tinyomni.read("s3://archive/text").to_pylist()}
-    names = ["broken.mp3", "film.mkv", "long.wav", "más fotos/niña 1.JPG", "short.wav"]
-    assert set(rows) == {f"{root}/{name}" for root in inputs[:2] for name in names} | {"part", "gone"}
-    for name in names:
+    for name in ["broken.mp3", "film.mkv", "long.wav", "más fotos/niña 1.JPG", "short.wav"]:
         uploaded, stored = rows[f"media/{name}"], rows[f"s3://archive/media/{name}"]
         assert (uploaded["transcript"], uploaded["caption"]) == (stored["transcript"], stored["caption"])
     assert rows["part"]["transcript"] and rows["part"]["metadata"] == [("shelf", "B7")]
-    assert "does not exist" in by_name(tinyomni.read("s3://archive/text"))["gone.wav"]["error"]
+    assert max(gap["end"] - gap["start"] for gap in rows["s3://archive/media/lecture.wav"]["gaps"]) < 8
 
-    again = submit(*inputs[1:], "--out", "s3://archive/text", *tiny_options)
-    assert "Already done: 7 files" in again.stdout
+    before = heard()
+    job = cluster.submit("stop", "narrow.py", f"{inputs[0]}/lecture.wav", "--out=s3://archive/half", *flags(options))
+    until(lambda: heard() > before + 40, job)
+    ended(cluster.job("stop", "stop"))
+    ended(job)
+    assert s3.ls("archive/half/_units")
+    assert json.loads(s3.cat(s3.ls("archive/half/_runs")[0]))["outcome"] in ("stopped", "unfinished")
+    until(lambda: not cluster.actors())
 
 
-def test_a_relative_output_is_refused(submit, tiny_options):
-    done = submit("media", "--out", "results", *tiny_options)
-    assert done.returncode != 0
-    assert "--out results would be lost with Ray's temporary working folder" in done.stdout
+def test_a_relative_output_is_refused(cluster, quick):
+    code, log = ended(cluster.submit("relative", "caption_corpus.py", "media", "--out=results", *flags(quick)))
+    assert code and "--out results would be lost with Ray's temporary working folder" in log

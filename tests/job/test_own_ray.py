@@ -2,52 +2,19 @@
 
 import os
 import re
-import shutil
-import signal
 import socket
-import subprocess
-import time
 from contextlib import suppress
 from ipaddress import ip_address
 from types import SimpleNamespace
 
-import psutil
 import pyarrow.parquet as pq
 import pytest
 
 import tinyomni
-from tests.support import COMMAND, FP32, by_name, cli, recipe_of, rows_of, speech, write_archive, write_media
+from tests.job.running import watch, with_forward
+from tests.support import FP32, by_name, cli, recipe_of, rows_of, write_archive
 from tinyomni.engine.runner import Runner
 from tinyomni.model.heads import Heads
-
-
-def watch(arguments, look=lambda job, process: None, **options):
-    """Runs the job, shows `look` each of its processes again and again, and checks that none is left."""
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    job, seen = psutil.Popen([*COMMAND, "run", *map(str, arguments)], **pipes, **options), set()
-    deadline = time.monotonic() + 400
-    try:
-        while job.poll() is None:
-            assert time.monotonic() < deadline
-            with suppress(psutil.Error):
-                for process in [job, *job.children(recursive=True)]:
-                    seen.add(process)
-                    look(job, process)
-            time.sleep(0.3)
-        _, left = psutil.wait_procs(seen - {job}, 15)
-        assert [process.cmdline() for process in left if process.status() != psutil.STATUS_ZOMBIE] == []
-    finally:
-        for process in seen:
-            with suppress(psutil.Error):
-                process.kill()
-    return subprocess.CompletedProcess(arguments, job.returncode, *job.communicate())
-
-
-def with_forward(choice, folder, expression):
-    """A copy of the checkpoint, whose projector returns `expression`."""
-    code = shutil.copytree(choice.backbone.name, folder / "model") / "audio_projector.py"
-    code.write_text(code.read_text().replace("self.net(x)", expression))
-    return code.parent
 
 
 @pytest.fixture(scope="module")
@@ -127,40 +94,8 @@ def test_a_run_with_nothing_to_do_starts_no_ray(first, tiny_options):
     assert "ray" not in done.stderr.split()
 
 
-def test_a_killed_model_actor_and_a_stopped_driver_lose_and_double_nothing(tiny, tiny_options, tmp_path):
-    (media := tmp_path / "media").mkdir()
-    for number in range(150):
-        write_media(media / f"{number}.wav", speech(1.5, number))
-    # The projector notes who calls it, which tells how far the job has come.
-    (calls := tmp_path / "calls").touch()
-    note = f"print(__import__('os').getpid(), file=open({str(calls)!r}, 'a')) or self.net(x)"
-    arguments = [media, "--out", tmp_path / "out", *tiny_options, "--model", with_forward(tiny, tmp_path, note)]
-    killed, interrupted = [], []
-
-    def interfere(job, _):
-        callers = calls.read_text().split()
-        if len(callers) > 20 and not killed:
-            killed.append(int(callers[-1]))
-            os.kill(killed[0], signal.SIGKILL)
-        elif len(callers) > 100 and not interrupted:
-            interrupted.append(job.send_signal(signal.SIGINT))
-
-    stopped = watch(arguments, interfere)
-    assert stopped.returncode == 1, stopped.stderr
-    assert stopped.stderr.endswith("the same command does the rest.\n") and "Traceback" not in stopped.stderr
-    saved = len(pq.read_table(tmp_path / "out"))
-    assert 0 < saved < 150
-
-    done = watch(arguments)
-    assert done.returncode == 0, done.stderr
-    assert f"Already done: {saved} files" in done.stdout and "checkpoint is new" not in done.stderr
-    rows = pq.read_table(tmp_path / "out").to_pylist()
-    assert sorted(row["uri"] for row in rows) == sorted(map(str, media.iterdir()))
-    assert all(row["status"] == "ok" and row["transcript"] for row in rows)
-
-
 def test_the_job_stops_if_the_engine_and_transformers_disagree(tiny, first, tmp_path):
-    model = with_forward(tiny, tmp_path, "self.net(nn.functional.dropout(x))")
+    model = with_forward(tiny.backbone.name, tmp_path, "self.net(nn.functional.dropout(x))")
     with pytest.raises(tinyomni.JobError, match=r"disagree .*audio: fp32 logits"):
         tinyomni.run(first.media, tmp_path / "out", model=model, whisper=tiny.whisper.name, trust_remote_code=True)
     assert not list((tmp_path / "out").glob("*.parquet"))

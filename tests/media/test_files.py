@@ -70,15 +70,22 @@ def test_a_playlist_opens_no_other_file(tmp_path, monkeypatch, name, text):
     assert units == [] and closing.problems
 
 
-@pytest.mark.parametrize(("fate", "cause"), [(signal.SIGKILL, "crashed"), (signal.SIGSTOP, "no progress")])
-def test_a_decoder_that_dies_or_hangs_costs_one_file(tmp_path, fate, cause):
+@pytest.mark.parametrize(
+    ("fate", "times", "cause"),
+    [(signal.SIGKILL, 1, ""), (signal.SIGKILL, 2, "crashed"), (signal.SIGSTOP, 1, "no progress")],
+)
+def test_a_decoder_that_dies_or_hangs_costs_one_file_at_most(tmp_path, fate, times, cause):
     entry = make_entry(str(write_media(tmp_path / "long.wav", make_sound(120, 0))))
     decoder = DecoderProcess(SETTINGS, stall_s=3)
     try:
-        items = decoder.decode(entry)
-        next(items)
-        os.kill(decoder.process.pid, fate)
-        assert cause in list(items)[-1].problems[0]
+        items, victims = [], set()
+        for item in decoder.decode(entry):
+            items.append(item)
+            if len(victims) < times and decoder.process.pid not in victims:
+                victims.add(decoder.process.pid)
+                os.kill(decoder.process.pid, fate)
+        assert cause in items[-1].problems[0] if cause else sum(len(unit.media) for unit in items[:-1]) == 6000
+        assert items[-1].source_version  # or each later run would take the file for a changed one
         *units, closing = decoder.decode(entry)
         assert (sum(len(unit.media) for unit in units), closing.problems) == (6000, [])
     finally:

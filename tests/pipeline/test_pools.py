@@ -31,8 +31,8 @@ def test_two_cores_both_go_to_the_model():
 
 def test_an_empty_cluster_is_asked_for_gpus_or_refused():
     assert size_pools([{}], 100, gpus=4).models == 4
-    with pytest.raises(UsageError, match="--gpus N"):
-        size_pools([{}], 100, None)
+    with pytest.raises(UsageError, match="no CPU up"):
+        size_pools([{}], 100, 0)
 
 
 def test_cluster_yaml_follows_rays_schema_and_uploads_real_files():

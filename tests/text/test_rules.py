@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 
 from tinyomni.catalog.manifest import make_entry
 from tinyomni.media.units import Closing, Gap
-from tinyomni.pipeline.messages import Answer
 from tinyomni.pipeline.rows import make_row
 from tinyomni.pipeline.timeline import cover
 from tinyomni.request import Request, Result
@@ -16,6 +15,7 @@ from tinyomni.text.segments import Segment
 from tinyomni.text.sentences import sentence_ends, split_words
 from tinyomni.text.speech import Transcriber
 from tinyomni.window import Window
+from tinyomni.work import Answer
 
 WHISPER, FUSED = Transcriber("es", None, "", 100, False), Transcriber("es", "es", "Transcribe", 100, False)
 SENTENCE = "Hoy es un buen día para salir a caminar un rato"
@@ -85,7 +85,7 @@ def test_a_failed_window_makes_a_partial_row_with_a_gap(tiny):
     failed = play(WHISPER(window(2)), lambda _: Result(error="no memory"))
     late = Window(window(1).mel, window(1).voice, window(1).times + 3)
     heard = play(WHISPER(late), lambda _: said("Adiós.", confidence=0.2))
-    answers = [Answer("speech", 0, 2, 2, failed), Answer("speech", 3, 4, 1, heard)]
+    answers = [Answer("speech", 0, 2, 2, None, failed), Answer("speech", 3, 4, 1, None, heard)]
     row = make_row(make_entry("/a"), answers, Closing("audio", 4, sound=(0, 4), gaps=[Gap(2, 3, "silence")]), tiny)
     assert (row["status"], row["error"], row["transcript"]) == ("partial", "no memory", "Adiós.")
     assert [gap["reason"] for gap in row["gaps"]] == ["model_error", "silence"]

@@ -2,39 +2,44 @@
 
 import glob
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from tinyomni.catalog.listing import Listing
-from tinyomni.catalog.manifest import make_entry, read_manifest
+from tinyomni.catalog.manifest import Origin, make_entry, read_manifest
 from tinyomni.catalog.tables import is_manifest
 from tinyomni.entry import Entry
 from tinyomni.errors import UsageError
 from tinyomni.locations import filesystem, is_web, redact, resolve, storage_errors
+from tinyomni.retries import retrying
 
 
 @dataclass(frozen=True)
 class Found:
-    entries: list[Entry]
+    entries: dict[str, Entry]  # by id
     skipped: int
+    folders: list[str]  # that were listed in full
+    versions: dict[str, str]  # by location, as far as listing has told
 
 
 def find_entries(inputs: Sequence[str], exclude: str, root: str | None = None) -> Found:
     listing = Listing(exclude)
-    entries: dict[str, tuple[Entry, str]] = {}
+    entries: dict[str, Entry] = {}
+    origins: dict[str, Origin] = {}
     for given in inputs:
         found_any = False
         with storage_errors(f"The input {given} cannot be read", "Check the path and your access to it"):
             for entry, origin in _expand(resolve(given), listing, root):
                 found_any = True
-                entries[entry.id] = (
-                    _merge(*entries[entry.id], entry, origin) if entry.id in entries else (entry, origin)
-                )
+                if entry.id in entries:
+                    entry = _merge(entries[entry.id], origins[entry.id], entry, origin)
+                entries[entry.id] = entry
+                origins.setdefault(entry.id, origin)
         if not found_any:
             raise UsageError(f"There are no media files in {redact(given)}. Check the path.")
-    return Found([entry for entry, _ in entries.values()], listing.skipped)
+    return Found(entries, listing.skipped, listing.folders, listing.versions)
 
 
-def _expand(location: str, listing: Listing, root: str | None) -> Iterator[tuple[Entry, str]]:
+def _expand(location: str, listing: Listing, root: str | None) -> Iterator[tuple[Entry, Origin]]:
     """Each entry, and where it came from."""
     storage, path = filesystem(location)
     if not is_web(location) and glob.has_magic(location) and not storage.exists(path):
@@ -44,23 +49,24 @@ def _expand(location: str, listing: Listing, root: str | None) -> Iterator[tuple
                 yield from read_manifest(match, root)
             return
         files = listing.media(matches)
-    elif storage.info(path)["type"] == "directory":
+    elif retrying(lambda: storage.info(path))["type"] == "directory":
+        listing.folders.append(location)
         files = listing.media(listing.walk(location))
     elif is_manifest(location):
         yield from read_manifest(location, root)
         return
     else:
         files = [location]
-    yield from ((make_entry(file), "the inputs") for file in files)
+    yield from ((make_entry(file), None) for file in files)
 
 
-def _merge(first: Entry, first_origin: str, second: Entry, second_origin: str) -> tuple[Entry, str]:
+def _merge(first: Entry, first_origin: Origin, second: Entry, second_origin: Origin) -> Entry:
     """A file named twice is done once."""
-    first = replace(first, language=first.language or second.language, prompt=first.prompt or second.prompt)
-    second = replace(second, language=second.language or first.language, prompt=second.prompt or first.prompt)
+    first = first._replace(language=first.language or second.language, prompt=first.prompt or second.prompt)
+    second = second._replace(language=second.language or first.language, prompt=second.prompt or first.prompt)
     if first.source != second.source:
+        one, other = (f"row {o[0]} of {o[1]}" if o else "the inputs" for o in (first_origin, second_origin))
         raise UsageError(
-            f"The id {first.id!r} stands for two different inputs, in {first_origin} and {second_origin}. "
-            "Give each its own id."
+            f"The id {first.id!r} stands for two different inputs, in {one} and {other}. Give each its own id."
         )
-    return replace(first, metadata=second.metadata | first.metadata), first_origin
+    return first._replace(metadata=second.metadata | first.metadata)

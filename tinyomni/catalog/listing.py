@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from tinyomni.locations import filesystem, is_remote, resolve
+from tinyomni.locations import filesystem, is_remote, resolve, version_of
+from tinyomni.retries import LISTING_DEADLINE_S, retrying
 
 # Only what is surely not media. Everything else gets a row, whatever its extension.
 _SIDECARS = (
@@ -20,6 +21,8 @@ class Listing:
     def __init__(self, exclude: str) -> None:
         self.exclude = exclude.rstrip("/") + "/"  # the job's own output
         self.skipped = 0
+        self.folders: list[str] = []
+        self.versions: dict[str, str] = {}  # of the remote files seen, so that they need not be listed twice
 
     def media(self, files: Iterable[str]) -> list[str]:
         found = [file for file in files if not file.startswith(self.exclude)]
@@ -32,10 +35,12 @@ class Listing:
             yield from self._walk_local(folder, set())
             return
         storage, root = filesystem(folder)
-        for path in storage.find(root):
+        storage.invalidate_cache()
+        for path, info in retrying(lambda: storage.find(root, detail=True), LISTING_DEADLINE_S).items():
             name = path.removeprefix(root).lstrip("/")
             if name and not name.endswith("/") and self._is_visible(name):
-                yield f"{folder.rstrip('/')}/{name}"
+                yield (location := f"{folder.rstrip('/')}/{name}")
+                self.versions[location] = version_of(info)
 
     def matches(self, pattern: str) -> list[str]:
         """The files that a glob names, and those in the folders that it names."""
@@ -44,7 +49,8 @@ class Listing:
         prefix = pattern.partition("://")[0] + "://" if is_remote(pattern) else ""
         files: list[str] = []
         folders: list[str] = []
-        for match, info in sorted(storage.glob(path, detail=True).items()):
+        storage.invalidate_cache()
+        for match, info in sorted(retrying(lambda: storage.glob(path, detail=True), LISTING_DEADLINE_S).items()):
             if self._is_visible(match.removeprefix(fixed)):
                 (folders if info["type"] == "directory" else files).append(resolve(prefix + match))
         if "**" not in pattern:  # which has gone through the folders already

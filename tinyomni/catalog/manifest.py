@@ -11,11 +11,17 @@ from tinyomni.errors import UsageError
 from tinyomni.languages import language_code
 from tinyomni.locations import filesystem, is_web, redact, resolve, storable
 
+Origin = tuple[int, str] | None  # a row's number, and its manifest
+
 _COMMON_VOICE = "client_id"  # a column that marks its manifests
+_MEANINGFUL = {
+    *LOCATION_COLUMNS, "id", "start", "end", "offset", "duration", "audio_track", "language", "lang", "locale",
+    "prompt",
+}  # fmt: skip
 _TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d*\.?\d+(?:[eE][-+]?\d\d?)?)")
 
 
-def read_manifest(location: str, root: str | None = None) -> Iterator[tuple[Entry, str]]:
+def read_manifest(location: str, root: str | None = None) -> Iterator[tuple[Entry, Origin]]:
     """Each entry, and the row that it came from."""
     name = storable(location)
     folder = posixpath.dirname(location.partition("?")[0] if is_web(location) else location)
@@ -24,7 +30,7 @@ def read_manifest(location: str, root: str | None = None) -> Iterator[tuple[Entr
         for number, row in read_rows(location):
             if any(map(str.strip, row.values())):
                 base = _default_root(folder, row) if base is None else base
-                yield _entry(row, number, base), f"row {number} of {name}"
+                yield _entry(row, number, base), (number, name)
     except TableError as error:
         raise UsageError(f"The manifest {name} cannot be read: {error}.") from None
 
@@ -58,44 +64,44 @@ def _default_root(folder: str, row: dict[str, str]) -> str:
 
 
 def _entry(row: dict[str, str], number: int, folder: str) -> Entry:
-    columns = _columns(tuple(row))
-
-    def cell(key: str) -> str:
-        return row[columns[key]].strip() if key in columns else ""
-
-    named = [key for key in LOCATION_COLUMNS if cell(key)]
+    columns, is_common_voice = _columns(tuple(row))
+    cells = {key: text for key, name in columns.items() if (text := row[name].strip())}
+    named = [key for key in LOCATION_COLUMNS if key in cells]
     if not named:
         raise TableError(f"row {number} names no file. Fill in one of {', '.join(LOCATION_COLUMNS)}, or remove the row")
     if len(named) > 1 and named[0] != "uri":
         raise TableError(f"row {number} has both {named[0]} and {named[1]}. Rename the column to read from to uri")
+    spoken = cells.get("language") or cells.get("lang") or (cells.get("locale") if is_common_voice else None)
+    if (language := spoken and language_code(spoken)) is None and spoken:
+        raise TableError(f"row {number} has the language {spoken!r}. Write a code such as es, or rename the column")
 
-    start = _seconds(cell("start") or cell("offset"), number)
-    end = _seconds(cell("end"), number)
-    if end is None and cell("offset") and (duration := _seconds(cell("duration"), number)):
+    taken, path = (columns[named[0]], columns.get("id")), cells[named[0]]
+    metadata = {name: redact(value) for name, value in row.items() if name not in taken}
+    location = resolve(path if "/" in path else path.replace("\\", "/"), folder)  # as typed on Windows
+    return make_entry(location, cells.get("id", ""), *_part(cells, number), language, cells.get("prompt"), metadata)
+
+
+def _part(cells: dict[str, str], number: int) -> tuple[float | None, float | None, int | None]:
+    """The row's start, end and audio track."""
+    start = _seconds(cells.get("start") or cells.get("offset"), number)
+    end = _seconds(cells.get("end"), number)
+    if end is None and "offset" in cells and (duration := _seconds(cells.get("duration"), number)):
         end = (start or 0) + duration
     if end is not None and end <= (start or 0):
         raise TableError(f"row {number} does not end after it starts. Correct its times")
-    track = cell("audio_track").removesuffix(".0")
+    track = cells.get("audio_track", "").removesuffix(".0")
     if track and not track.isdecimal():
         raise TableError(f"row {number} has the audio_track {track!r}. Give a number, counting from 0")
-    spoken = cell("language") or cell("lang") or (cell("locale") if _COMMON_VOICE in columns else "")
-    if (language := language_code(spoken) if spoken else None) is None and spoken:
-        raise TableError(f"row {number} has the language {spoken!r}. Write a code such as es, or rename the column")
-
-    taken = (columns[named[0]], columns.get("id"))
-    metadata = {name: redact(value) for name, value in row.items() if name not in taken}
-    path = cell(named[0])
-    location = resolve(path if "/" in path else path.replace("\\", "/"), folder)  # as typed on Windows
-    part = (start, end, int(track) if track else None)
-    return make_entry(location, cell("id"), *part, language, cell("prompt") or None, metadata)
+    return start, end, int(track) if track else None
 
 
 @lru_cache(256)
-def _columns(names: tuple[str, ...]) -> dict[str, str]:
-    return {column_key(name): name for name in names}
+def _columns(names: tuple[str, ...]) -> tuple[dict[str, str], bool]:
+    """The columns with a meaning, by their keys; and whether these are Common Voice's."""
+    return {key: name for name in names if (key := column_key(name)) in _MEANINGFUL}, _COMMON_VOICE in names
 
 
-def _seconds(text: str, number: int) -> float | None:
+def _seconds(text: str | None, number: int) -> float | None:
     if not text:
         return None
     # A comma before three digits may mark thousands, unless it is in a subtitle's clock time.

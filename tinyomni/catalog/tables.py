@@ -11,6 +11,7 @@ from typing import IO, Any
 import pyarrow.parquet as pq
 
 from tinyomni.locations import filesystem, is_web
+from tinyomni.retries import TRANSFER_DEADLINE_S, retrying
 
 LOCATION_COLUMNS = ("uri", "url", "path", "file", "audio_filepath")
 Rows = Iterator[tuple[int, dict[str, str]]]
@@ -38,12 +39,12 @@ def read_rows(location: str) -> Rows:
     if extension in _SPREADSHEETS:
         raise TableError("it is a spreadsheet. Save it as CSV UTF-8")
     storage, path = filesystem(location)
-    with storage.open(path, "rb") as file:
+    with io.BytesIO(retrying(lambda: storage.cat_file(path), TRANSFER_DEADLINE_S)) as file:
         if extension == "parquet":
             yield from _parquet_rows(file)
             return
         try:
-            lines = io.StringIO(file.read().decode("utf-8-sig"), newline=None).readlines()
+            lines = io.TextIOWrapper(file, "utf-8-sig").readlines()
         except UnicodeDecodeError:
             raise TableError("it is not UTF-8 text. Save it as UTF-8") from None
     yield from _json_rows(lines) if extension in _JSON else _text_rows(lines, may_be_list=extension in _LISTS)
@@ -91,7 +92,7 @@ def _text_rows(lines: list[str], may_be_list: bool) -> Rows:
     if repeated := [name for name in names if sum(column_key(name) == column_key(other) for other in names) > 1]:
         raise TableError(f"it has two columns named {repeated[0]}. Rename one")
     for offset, cells in _split(islice(lines, header_line, None), separator, header_line):
-        if any(cell.strip() for cell in cells[len(names) :]):
+        if len(cells) > len(names) and any(cell.strip() for cell in cells[len(names) :]):
             raise TableError(f"line {offset} has more cells than the header. Put quotes around text with a separator")
         yield offset, dict(zip(names, cells, strict=False))
 

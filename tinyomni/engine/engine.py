@@ -15,8 +15,9 @@ from tinyomni.engine.limits import Limits
 from tinyomni.engine.scheduler import Generation, Scheduler, Ticket
 from tinyomni.engine.slots import Slots
 from tinyomni.engine.stopping import loop_excess, repeating_tokens
+from tinyomni.errors import UsageError
 from tinyomni.model.head import Head
-from tinyomni.model.placement import is_out_of_memory, send
+from tinyomni.model.placement import is_out_of_memory, require_working, send
 from tinyomni.model.step import Span
 from tinyomni.request import Request, Result
 
@@ -32,6 +33,7 @@ class Engine:
         self.scheduler = Scheduler()
         self.slots: Slots | None = None
         self.graphs: Graphs | None = None
+        self._finished: list[tuple[Ticket, Result]] = []  # delivered once their step can no longer fail
 
     @property
     def busy(self) -> bool:
@@ -57,10 +59,21 @@ class Engine:
                 slots, hidden = self._prefill(spans, self.slots) if spans else self._decode(self.slots)
                 if slots:
                     self._advance(slots, self.decoder.unembedding(hidden).float(), self.slots)
+        except (UsageError, ImportError, OSError):  # no request's fault
+            raise
         except Exception as error:
-            if not is_out_of_memory(error):
-                raise
-            self._shrink()
+            problem = None if is_out_of_memory(error) else f"{type(error).__name__}: {error}".partition("\n")[0]
+        else:
+            self._deliver()
+            return
+        require_working(self.decoder.embedding.device)
+        self._deliver()
+        self._shrink(problem)
+
+    def _deliver(self) -> None:
+        while self._finished:
+            ticket, result = self._finished.pop()
+            ticket.deliver(result)
 
     def _admit(self) -> None:
         waiting, encoded, running = self.scheduler.waiting, self.scheduler.encoded, self.scheduler.running
@@ -121,15 +134,15 @@ class Engine:
                 logits[row, send(banned, logits.device)] = -torch.inf
         tokens, logprobs = self.head.choose(logits, requests, [len(generation.tokens) for generation in generations])
         choices = torch.stack([tokens.float(), logprobs, checksums], 1).tolist()  # the step's one wait for the device
-        finished = []
+        finished = {}
         for slot, generation, (token, logprob, checksum) in zip(rows, generations, choices, strict=True):
             generation.tokens.append(int(token))
             generation.logprobs.append(logprob)
             broken = not math.isfinite(checksum)
             if result := Result(error="the model computed non-finite numbers") if broken else self._result(generation):
-                finished.append(slot)
-                generation.ticket.deliver(result)
-        for source, target in self.scheduler.release(finished):
+                finished[slot] = generation.ticket, result
+        self._finished += finished.values()
+        for source, target in self.scheduler.release(list(finished)):
             slots.move(source, target)
 
     def _result(self, generation: Generation) -> Result | None:
@@ -150,14 +163,18 @@ class Engine:
         result = self.head.read(request, tokens, logprobs)
         return replace(result, flags=result.flags + flags)
 
-    def _shrink(self) -> None:
+    def _shrink(self, problem: str | None) -> None:
+        """Halves the batch until it fits, or until the request that raises an error is alone."""
         smaller = self.limits.halved(self.slots.count if self.slots else self.limits.slots)
         self.slots = self.graphs = None
         self.scheduler.restart()
         if smaller == self.limits:
             # This one request is at fault, so the others get the full batch back.
-            self.scheduler.waiting.popleft().deliver(Result(error="the model ran out of memory on this input alone"))
+            error = f"the model failed ({problem})" if problem else "the model ran out of memory on this input alone"
+            self.scheduler.waiting.popleft().deliver(Result(error=error))
             self.limits = self._initial_limits
         else:
-            logger.warning("Out of memory: going on with at most %d requests at a time.", smaller.slots)
+            logger.warning(
+                "%s: going on with at most %d requests at a time.", problem or "Out of memory", smaller.slots
+            )
             self.limits = smaller

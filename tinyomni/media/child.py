@@ -4,19 +4,22 @@ import os
 import resource
 import subprocess
 import sys
+import threading
 import time
 import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from itertools import islice
 from multiprocessing.connection import Connection, Pipe
 
 from tinyomni.entry import Entry
-from tinyomni.locations import is_remote
+from tinyomni.locations import is_remote, storage_options
 from tinyomni.media.limits import MAX_DECODER_BYTES, MAX_STALL_S
 from tinyomni.media.source import Source
 from tinyomni.media.units import Closing, DecodeSettings, Unit
 
-_FILES_AHEAD = 16
+_FILES_AHEAD, _TRIES = 16, 2
 _SIGN_OF_LIFE_EVERY_S = 1.0
 
 
@@ -25,6 +28,7 @@ class DecoderProcess:
         self, settings: DecodeSettings, stall_s: float = MAX_STALL_S, memory_bytes: int = MAX_DECODER_BYTES
     ) -> None:
         self.settings, self.stall_s, self.memory_bytes = settings, stall_s, memory_bytes
+        self.version: str | None = None  # of the file under way
         self._start()
 
     def _start(self) -> None:
@@ -35,6 +39,7 @@ class DecoderProcess:
             self.process = subprocess.Popen(
                 command, pass_fds=[theirs.fileno()], env=environment, stdin=subprocess.DEVNULL
             )
+        self.connection.send(self.settings)
         self.connection.recv()  # a child that cannot even start is a broken installation, not a bad file
 
     def close(self) -> None:
@@ -43,19 +48,32 @@ class DecoderProcess:
         self.connection.close()
 
     def decode(self, entry: Entry, upcoming: Sequence[Entry] = ()) -> Iterator[Unit | Closing]:
+        """A crash is blamed on the file only if it recurs: the child may have been killed from outside."""
+        given = 0
+        for _ in range(_TRIES):
+            with suppress(EOFError, OSError):
+                for item in islice(self._attempt(entry, upcoming), given, None):
+                    given += 1
+                    yield item
+                return
+        yield Closing(problems=["the decoder crashed or ran out of memory on this file"], source_version=self.version)
+
+    def _attempt(self, entry: Entry, upcoming: Sequence[Entry]) -> Iterator[Unit | Closing]:
         if self.process.poll() is not None:
             self._start()
-        item, ahead = None, [later.location for later in upcoming[:_FILES_AHEAD] if is_remote(later.location)]
+        item = self.version = None
+        ahead = [later.location for later in upcoming[:_FILES_AHEAD] if is_remote(later.location)]
         try:
-            self.connection.send((entry, self.settings, ahead))
+            self.connection.send((entry, ahead))
             while not isinstance(item, Closing):
                 if not self.connection.poll(self.stall_s):
-                    yield Closing(problems=[f"decoding made no progress for {self.stall_s:g} s"])
+                    problem, never_opened = f"decoding made no progress for {self.stall_s:g} s", self.version is None
+                    yield Closing(problems=[problem], source_version=self.version, is_transient=never_opened)
                     return
-                if (item := self.connection.recv()) is not None:
+                if isinstance(item := self.connection.recv(), str):
+                    self.version = item
+                else:
                     yield item
-        except (EOFError, OSError):
-            yield Closing(problems=["the decoder crashed or ran out of memory on this file"])
         finally:
             if not isinstance(item, Closing):  # also when the caller gives up: the rest must not reach the next file
                 self.close()
@@ -65,7 +83,7 @@ class _Sources:
     """Fetches the start of the next remote files while this one is decoded."""
 
     def __init__(self, connection: Connection) -> None:
-        self.connection, self.signalled = connection, time.monotonic()
+        self.connection, self.signalled, self.version = connection, time.monotonic(), ""
         self.threads = ThreadPoolExecutor(_FILES_AHEAD)
         self.opened: dict[str, Future[Source]] = {}
 
@@ -74,7 +92,10 @@ class _Sources:
         self.opened = {each: self.opened.get(each) or self.threads.submit(self._open, each) for each in wanted}
 
     def __call__(self, location: str) -> Source:
-        return self.opened[location].result() if location in self.opened else self._open(location)
+        source = self.opened[location].result() if location in self.opened else self._open(location)
+        self.version = source.version
+        self.connection.send(self.version)
+        return source
 
     def _open(self, location: str) -> Source:
         source = Source(location, self._show_life)
@@ -85,7 +106,7 @@ class _Sources:
         """Hours of silence or black give no unit."""
         if time.monotonic() - self.signalled > _SIGN_OF_LIFE_EVERY_S:
             self.signalled = time.monotonic()
-            self.connection.send(None)
+            self.connection.send(self.version)
 
 
 def _serve(connection: Connection, memory_bytes: int) -> None:
@@ -97,16 +118,24 @@ def _serve(connection: Connection, memory_bytes: int) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     warnings.simplefilter("ignore")
     configure_pillow()
-    sources = _Sources(connection)
-    try:
+    threading.Thread(target=_end_with, args=[os.getppid()], daemon=True).start()
+    with suppress(EOFError, OSError):
+        settings, sources = connection.recv(), _Sources(connection)
         connection.send("ready")
-        while True:
-            entry, settings, ahead = connection.recv()
-            sources.expect(entry.location, ahead)
-            for item in decode(entry, settings, sources):
-                connection.send(item)
-    except (EOFError, OSError):
-        os._exit(0)  # the parent has gone; fetches under way are not waited for
+        with storage_options(settings.storage_options):
+            while True:
+                entry, ahead = connection.recv()
+                sources.expect(entry.location, ahead)
+                for item in decode(entry, settings, sources):
+                    connection.send(item)
+    os._exit(0)  # the parent has gone; fetches under way are not waited for
+
+
+def _end_with(parent: int) -> None:
+    """Even while a codec hangs."""
+    while os.getppid() == parent:
+        time.sleep(_SIGN_OF_LIFE_EVERY_S)
+    os._exit(0)
 
 
 if __name__ == "__main__":

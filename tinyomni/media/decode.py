@@ -3,11 +3,12 @@
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import takewhile
 
 import av
 
 from tinyomni.entry import Entry
-from tinyomni.locations import redact
+from tinyomni.locations import explain
 from tinyomni.media.container import decode_container
 from tinyomni.media.image import decode_image, open_image
 from tinyomni.media.limits import MAX_DECODER_BYTES
@@ -21,7 +22,8 @@ def decode(entry: Entry, settings: DecodeSettings, find: Callable[[str], Source]
     for unit in _units(entry, settings, closing, find):
         closing.decode_s += time.perf_counter() - resumed
         is_prompted = unit.role != "speech" or closing.kind == "audio"  # a video's prompt is about its pictures
-        yield replace(unit, language=entry.language, prompt=entry.prompt if is_prompted else None)
+        prompt = entry.prompt if is_prompted else None
+        yield replace(unit, language=entry.language, prompt=prompt, source_version=closing.source_version)
         resumed = time.perf_counter()
     closing.decode_s += time.perf_counter() - resumed
     yield closing
@@ -31,13 +33,16 @@ def _units(entry: Entry, settings: DecodeSettings, closing: Closing, find: Calla
     try:
         source = find(entry.location)
         closing.source_version = source.version
-        yield from _read(source, entry, settings, closing)
+        # After a failed read, what the codecs flush is cut short.
+        yield from takewhile(lambda _: source.failure is None, _read(source, entry, settings, closing))
         if source.failure is not None:
             raise source.failure
         if source.has_changed():
             raise SourceChanged
     except MediaError as error:
         closing.problems = [str(error)]
+    except SourceChanged:
+        closing.problems, closing.has_changed = ["the file changed while it was read"], True
     except Exception as error:
         closing.problems, closing.is_transient = [_explain_storage(error)], True
 
@@ -62,16 +67,14 @@ def _explain(error: Exception) -> str:
         case av.FFmpegError():
             return f"the file cannot be decoded ({error.strerror})"
         case _:
-            return f"the file cannot be read ({redact(str(error)) or type(error).__name__})"
+            return f"the file cannot be read ({explain(error)})"
 
 
 def _explain_storage(error: Exception) -> str:
     match error:
-        case SourceChanged():
-            return "the file changed while it was read"
         case FileNotFoundError():
             return "the file does not exist or cannot be reached"
         case PermissionError():
             return "permission to read the file was denied"
         case _:
-            return f"the storage failed ({redact(str(error)) or type(error).__name__})"
+            return f"the storage failed ({explain(error)})"

@@ -57,9 +57,8 @@ class Source:
         if start >= end:
             return b""
         if self._whole is None:
-            # A small file is asked for whole, so that its length shows whether it has been replaced.
-            span = {} if end - start == self.size else {"start": start, "end": end}
-            content: bytes = retrying(lambda: self.storage.cat_file(self.path, **span))
+            beyond = end + (end == self.size)  # one byte more shows whether the file has grown
+            content: bytes = retrying(lambda: self.storage.cat_file(self.path, start=start, end=beyond))
             if len(content) == end - start:
                 return content
             if len(content) != self.size:

@@ -1,7 +1,7 @@
 """What decoding a file yields: any number of units, then one closing."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -25,6 +25,7 @@ class DecodeSettings:
     frame: Geometry
     scene_frames: int
     av_captions: bool = False
+    storage_options: dict[str, Any] = field(default_factory=dict, repr=False)
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Unit:
     end: float = 0.0
     language: str | None = None  # these two are the manifest's
     prompt: str | None = None
+    source_version: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +70,7 @@ class Closing:
     gaps: list[Gap] = field(default_factory=list)
     flags: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)  # why some or all of it could not be read
+    has_changed: bool = False  # while it was read
     is_transient: bool = False  # the storage failed, so another run may succeed
     source_version: str | None = None
     decode_s: float = 0.0  # spent reading and decoding, and not waiting for the model

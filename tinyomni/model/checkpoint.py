@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import huggingface_hub as hub
 
 from tinyomni.errors import UsageError
 from tinyomni.geometry import Geometry
+from tinyomni.model.defaults import ALIASES
 
 PROJECTOR_CODE = "audio_projector.py"
 PROJECTOR_WEIGHTS = "audio_projector.pt"
@@ -31,12 +33,16 @@ class Checkpoint:
     is_local: bool
 
     @classmethod
-    def resolve(cls, name: str) -> "Checkpoint":
-        if Path(name).is_dir():
+    def resolve(cls, name: str, pinned: Iterable["Checkpoint"] = ()) -> "Checkpoint":
+        """A hub name means its pinned revision, unless it names another after an @."""
+        if name not in ALIASES and Path(name).is_dir():
             return cls._of_folder(name)
         if name.startswith(("/", ".")):
             raise UsageError(f"The model folder {name} does not exist. Check the path.")
-        return cls._of_hub(name)
+        repository, _, revision = name.partition("@")
+        repository = ALIASES.get(repository, repository)
+        same = (pin for pin in pinned if pin.name == repository and not pin.is_local and revision in ("", pin.revision))
+        return next(same, None) or cls._of_hub(repository, revision or None)
 
     @classmethod
     def _of_folder(cls, name: str) -> "Checkpoint":
@@ -48,13 +54,15 @@ class Checkpoint:
         return cls(name, digest.hexdigest()[:40], tuple(path.name for path in paths), is_local=True)
 
     @classmethod
-    def _of_hub(cls, name: str) -> "Checkpoint":
+    def _of_hub(cls, name: str, revision: str | None) -> "Checkpoint":
         try:
-            snapshot = Path(hub.hf_hub_download(name, "config.json")).parent
+            snapshot = Path(hub.hf_hub_download(name, "config.json", revision=revision)).parent
         except Exception as error:
             raise _unavailable(name, error) from error
         try:
-            names = [sibling.rfilename for sibling in hub.model_info(name, timeout=30).siblings or []]
+            names = [
+                sibling.rfilename for sibling in hub.model_info(name, revision=snapshot.name, timeout=30).siblings or []
+            ]
         except Exception:  # the hub is out of reach, and an earlier download serves
             names = [path.name for path in snapshot.iterdir()]
         return cls(name, snapshot.name, tuple(sorted(filter(_is_needed, names))), is_local=False)

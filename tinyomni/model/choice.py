@@ -1,5 +1,6 @@
 """Turns the user's model options into pinned checkpoints."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tinyomni.errors import UsageError
@@ -22,9 +23,14 @@ class ModelChoice:
 
 
 def choose_model(
-    model: str, *, whisper: str = DEFAULT_WHISPER, asr: Asr | None = None, trust_remote_code: bool = False
+    model: str,
+    *,
+    whisper: str = DEFAULT_WHISPER,
+    asr: Asr | None = None,
+    trust_remote_code: bool = False,
+    pinned: Sequence[Checkpoint] = (),
 ) -> ModelChoice:
-    backbone = Checkpoint.resolve(ALIASES.get(model, model))
+    backbone = Checkpoint.resolve(model, pinned)
     if backbone.family not in CAPTION_DEFAULTS:
         raise UsageError(f"{model} is a {backbone.family} model. Give --model a Qwen3.5 or SmolVLM checkpoint.")
     if asr is None:
@@ -37,7 +43,7 @@ def choose_model(
                 f"{model} hears through its own Python file, {backbone.path(PROJECTOR_CODE)}. Read it and pass "
                 "--trust-remote-code to run it, or transcribe without it using --asr whisper."
             )
-    encoder = Checkpoint.resolve(whisper)
+    encoder = Checkpoint.resolve(whisper, pinned)
     if encoder.family != "whisper":
         raise UsageError(f"{whisper} is a {encoder.family} model. Give --whisper a Whisper checkpoint.")
     return ModelChoice(backbone, encoder, asr)

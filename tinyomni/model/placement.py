@@ -9,7 +9,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from tinyomni.errors import UsageError
+from tinyomni.errors import DeviceLost, UsageError
 from tinyomni.model.defaults import Precision
 
 
@@ -50,6 +50,13 @@ def release_memory() -> None:
     torch.cuda.empty_cache()
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)
+
+
+def require_working(device: torch.device) -> None:
+    try:
+        torch.zeros(1, device=device).item()
+    except RuntimeError as error:
+        raise DeviceLost(str(error)) from error
 
 
 def is_out_of_memory(error: Exception) -> bool:

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from tinyomni.entry import Entry
 from tinyomni.media.units import Closing
-from tinyomni.pipeline.messages import Answer, Message
+from tinyomni.pipeline.messages import Message
+from tinyomni.work import Answer, Work
 
 
 @dataclass
@@ -17,11 +17,11 @@ class _Pending:
 
 
 class Assembly:
-    def __init__(self, entries: Sequence[Entry]) -> None:
-        self.unfinished = dict(enumerate(entries))
+    def __init__(self, work: Sequence[Work]) -> None:
+        self.unfinished = dict(enumerate(work))
         self._pending: dict[int, _Pending] = {}
 
-    def add(self, message: Message) -> tuple[Entry, list[Answer], Closing] | None:
+    def add(self, message: Message) -> tuple[Work, list[Answer], Closing] | None:
         """A file's parts, when this message completes it."""
         if message.file not in self.unfinished:
             return None
@@ -36,8 +36,17 @@ class Assembly:
             return None
         if any(index not in pending.answers for index in range(pending.units)):
             return None
+        answers = [pending.answers[index] for index in range(pending.units)]
+        # A replayed task may have read a newer file.
+        pending.closing.has_changed |= any(each.source_version != pending.closing.source_version for each in answers)
         del self._pending[message.file]
-        return self.unfinished.pop(message.file), [pending.answers[i] for i in range(pending.units)], pending.closing
+        return self.unfinished.pop(message.file), answers, pending.closing
+
+    def begin_again(self) -> None:
+        """Unfinished files will be decoded anew. Their answers go along, so that no unit is paid for twice."""
+        for file, pending in self._pending.items():
+            self.unfinished[file].answers |= pending.answers
+        self._pending = {}
 
     def in_progress(self) -> tuple[float, float]:
         """How much of the unfinished files is done: in seconds of media, and in files."""

@@ -1,75 +1,144 @@
-"""Streams entries through the decode pool and the model pool, and hands finished rows to the writer."""
+"""Sends files round until each has its row, whatever becomes of the workers."""
 
 import logging
 import time
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 import ray
-import ray.data
 
 from tinyomni.check.verdict import Record, require_agreement
 from tinyomni.config import JobConfig
 from tinyomni.display import count, say
-from tinyomni.entry import Entry
 from tinyomni.errors import JobError, UsageError
-from tinyomni.locations import redact
-from tinyomni.pipeline.actors import DecodeActor, ModelActor, check_model
+from tinyomni.locations import explain
+from tinyomni.media.units import Closing
+from tinyomni.pipeline.actors import check_model
 from tinyomni.pipeline.assembly import Assembly
-from tinyomni.pipeline.messages import Message, Report, pack, unpack
+from tinyomni.pipeline.breaker import Breaker
+from tinyomni.pipeline.cluster import await_gpus, check_local_paths, live_nodes
+from tinyomni.pipeline.messages import Message, Report
 from tinyomni.pipeline.pools import Pools, size_pools
 from tinyomni.pipeline.progress import Standing, show_progress
 from tinyomni.pipeline.rows import make_row
 from tinyomni.pipeline.session import joins_cluster, ray_session
+from tinyomni.pipeline.stream import stream
 from tinyomni.recipe import Recipe
-from tinyomni.store.output import Writer
+from tinyomni.store.writer import Writer
 from tinyomni.summary import Summary, Workload
+from tinyomni.work import Answer, Work
 
-_BLOCK_BYTES = 4 * 2**20  # a long file's units move on in blocks of this size, to any model actor
-_TASKS_PER_DECODER, _MAX_FILES_PER_TASK = 32, 128
-_CALLS_PER_CPU_MODEL, _CALLS_PER_GPU_MODEL = 48, 192  # enough blocks in flight to refill the engine's slots
-_PASSES = 3
+_MOST_SETBACKS = 4
+_GPU_IDLE_S, _CPU_IDLE_S = 15.0, 180.0  # without a result, before a lost node is taken to be the reason
+_SPARE_DEATHS = 2
 
 
-def process(entries: Sequence[Entry], recipe: Recipe, job: JobConfig, writer: Writer, summary: Summary) -> None:
-    own_ray = not (joins_cluster() or ray.is_initialized())
-    with ray_session(), _plain_ray_failures():
-        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        if own_ray and job.gpus and job.gpus > (present := int(nodes[0].get("GPU", 0))):
-            raise UsageError(f"--gpus is {job.gpus}, but this machine has {present}. Lower it, or leave it out.")
-        pools = size_pools(nodes, len(entries), job.gpus, job.actors_per_gpu)
-        say(f"Doing {count(len(entries), 'file')} with {pools}.")
-        _check_new_checkpoint(recipe, pools)
-        assembly, started = Assembly(entries), time.monotonic()
-        summary.workload = workload = Workload(pools.decoders, pools.models)
-        warned: set[str] = set()
+class Flow:
+    def __init__(self, work: Sequence[Work], recipe: Recipe, job: JobConfig, writer: Writer, summary: Summary) -> None:
+        self.recipe, self.job, self.writer, self.summary, self.total = recipe, job, writer, summary, len(work)
+        self.is_private = not (joins_cluster() or ray.is_initialized())
+        self.assembly, self.workload, self.started = Assembly(work), Workload(1, 1), time.monotonic()
+        self.breaker = Breaker(first_tries := sum(not each.is_retry for each in work), job.errors_allowed(first_tries))
+        self.setbacks: Counter[int] = Counter()  # the passes that have left each file unfinished
+        self.warned: set[str] = set()
 
-        def standing() -> Standing:
-            seconds, files = assembly.in_progress()
-            fraction = (summary.files + files) / len(entries)
-            return Standing(len(entries), summary.files, summary.failed, summary.media_s + seconds, fraction)
+    def run(self) -> None:
+        with ray_session(), _plain_ray_failures():
+            pools = self._prepare(had_gpus=False)
+            say(f"Doing {count(self.total, 'file')} with {pools}.")
+            _check_new_checkpoint(self.recipe, pools)
+            self.summary.workload = self.workload = Workload(pools.decoders, pools.models)
+            self.started = time.monotonic()
+            with show_progress(self._standing):
+                self._pass(pools)
+                while self.assembly.unfinished:
+                    self._pass(pools := self._prepare(had_gpus=bool(pools.model_gpus)))
 
-        with show_progress(standing):
-            # A task that Ray replays may skip some of its output, so files left incomplete go round again.
-            for _ in range(_PASSES):
-                for message in _stream(assembly.unfinished, recipe, pools):
-                    workload.span_s = time.monotonic() - started
-                    if isinstance(message, Report):
-                        summary.devices.add(message.device)
-                        workload.note_model(message.actor, message.busy_s)
-                        for warning in sorted(set(message.warnings) - warned):
-                            warned.add(warning)
-                            say(f"Warning: {warning}")
-                    elif finished := assembly.add(message):
-                        workload.decode_s += finished[2].decode_s
-                        row = make_row(*finished, recipe.choice)
-                        writer.add(row)
-                        summary.add(row)
-                    writer.flush_if_due()
-                if not assembly.unfinished:
-                    return
-        raise JobError(f"Workers kept losing {count(len(assembly.unfinished), 'file')}. Run the same command again.")
+    def _prepare(self, had_gpus: bool) -> Pools:
+        await_gpus(self.job, self.is_private, had_gpus)
+        work, choice = self.assembly.unfinished, self.recipe.choice
+        if not self.is_private and len(work) == self.total:
+            local = (each.entry.location for each in work.values() if each.entry.location.startswith("/"))
+            paths = [next(local, ""), choice.backbone.name, choice.whisper.name]
+            check_local_paths([path for path in paths if path.startswith("/")])
+        nodes = [node["Resources"] for node in live_nodes().values()]
+        return size_pools(nodes, len(work), self.job.gpus, self.job.actors_per_gpu, may_grow=not self.is_private)
+
+    def _pass(self, pools: Pools) -> None:
+        """Files come back unfinished if a replayed task skipped some output, or if they were on a dying actor."""
+        unfinished = self.assembly.unfinished
+        caution = max((setbacks for file, setbacks in self.setbacks.items() if file in unfinished), default=0)
+        work = {file: each for file, each in unfinished.items() if self.setbacks[file] == caution}
+        if caution > _MOST_SETBACKS:
+            raise JobError(f"Workers kept losing {count(len(work), 'file')}. Run the same command again.")
+        with stream(work, self.recipe, pools, caution) as ticks:
+            try:
+                at_fault = self._follow(ticks, pools, work)
+            finally:
+                self.writer.flush()  # before Ray is stopped, which may take longer than this process has left
+        self.setbacks.update(file for file in at_fault if file in unfinished)
+        self.assembly.begin_again()
+
+    def _follow(self, ticks: Iterator[list[Message | Report]], pools: Pools, work: Mapping[int, Work]) -> set[int]:
+        """Returns the files that had their chance. It leaves early if the pass can get no further."""
+        nodes, heard_at = set(live_nodes()), time.monotonic()
+        suspects: list[int] = []
+        answered, reborn = 0, set()
+        for messages in ticks:
+            for message in messages:
+                if isinstance(message, Message):
+                    self._take(message)
+                    continue
+                self._note(message)
+                answered += message.answered
+                suspects += message.suspects
+                reborn |= {message.actor} if message.suspects else set()
+            self.writer.flush_if_due()
+            if len(reborn) > pools.models + _SPARE_DEATHS and len(suspects) > answered:
+                return set(suspects)
+            if messages:
+                heard_at = time.monotonic()
+            elif time.monotonic() - heard_at > (_GPU_IDLE_S if pools.model_gpus else _CPU_IDLE_S):
+                # Ray holds a lost actor's tasks until there is room for it again, which may be never.
+                if nodes - (alive := set(live_nodes())):
+                    say("A node was lost. Its work goes to the others.")
+                    return set(suspects)
+                nodes, heard_at = alive, time.monotonic()
+        return set(work)
+
+    def _note(self, report: Report) -> None:
+        self.summary.devices.add(report.device)
+        self.workload.note_model(report.actor, report.busy_s)
+        self.workload.span_s = time.monotonic() - self.started
+        for warning in sorted(set(report.warnings) - self.warned):
+            self.warned.add(warning)
+            say(f"Warning: {warning}")
+
+    def _take(self, message: Message) -> None:
+        if isinstance(message.body, Answer) and message.file in self.assembly.unfinished:
+            self.writer.journal.add(self.assembly.unfinished[message.file], message.index, message.body)
+        if finished := self.assembly.add(message):
+            self._finish(*finished)
+
+    def _finish(self, work: Work, answers: list[Answer], closing: Closing) -> None:
+        self.workload.decode_s += closing.decode_s
+        if closing.has_changed or (
+            work.kept_role and work.old and closing.source_version not in (None, work.old.source_version)
+        ):
+            self.summary.deferred += 1
+            return
+        row = make_row(work.entry, answers, closing, self.recipe.choice)
+        self.writer.add(work, row)
+        self.summary.add(row)
+        if not work.is_retry:
+            is_files_fault = not closing.is_transient and not any(answer.result.error for answer in answers)
+            self.breaker.note(row["uri"], None if is_files_fault else row["error"])
+
+    def _standing(self) -> Standing:
+        seconds, files = self.assembly.in_progress()
+        done, summary = self.total - len(self.assembly.unfinished), self.summary
+        return Standing(self.total, done, summary.failed, summary.media_s + seconds, (done + files) / self.total)
 
 
 def _check_new_checkpoint(recipe: Recipe, pools: Pools) -> None:
@@ -81,39 +150,6 @@ def _check_new_checkpoint(recipe: Recipe, pools: Pools) -> None:
     task = ray.remote(num_cpus=pools.model_cpus, num_gpus=min(1, pools.models_per_gpu), max_calls=1)(check_model)
     require_agreement(recipe.choice, ray.get(task.remote(recipe, pools.threads)))
     record.save()
-
-
-def _stream(entries: Mapping[int, Entry], recipe: Recipe, pools: Pools) -> Iterator[Message | Report]:
-    numbered = list(entries.items())
-    per_task = max(1, min(_MAX_FILES_PER_TASK, len(numbered) // (_TASKS_PER_DECODER * pools.max_decoders)))
-    dataset = ray.data.from_blocks([pack(numbered[i : i + per_task]) for i in range(0, len(numbered), per_task)])
-    context = dataset.context
-    context.target_max_block_size = _BLOCK_BYTES
-    context.enable_progress_bars = context.print_on_execution_start = False
-
-    calls = _CALLS_PER_GPU_MODEL if pools.model_gpus else _CALLS_PER_CPU_MODEL
-    whole_blocks: dict[str, Any] = {"batch_size": None, "batch_format": "pyarrow"}
-    dataset = dataset.map_batches(
-        DecodeActor,
-        fn_constructor_args=[recipe.decode],
-        compute=ray.data.ActorPoolStrategy(min_size=pools.decoders, max_size=pools.max_decoders),
-        num_cpus=pools.decoder_cpus,
-        **whole_blocks,
-    ).map_batches(
-        ModelActor,
-        fn_constructor_args=[recipe, pools],
-        compute=ray.data.ActorPoolStrategy(
-            size=pools.models,
-            max_concurrent_calls_per_actor=calls,
-            max_tasks_in_flight_per_actor=calls,
-            enable_true_multi_threading=True,
-        ),
-        num_cpus=pools.model_cpus,
-        num_gpus=pools.model_gpus,
-        **whole_blocks,
-    )
-    for block in dataset.iter_batches(prefetch_batches=0, **whole_blocks):
-        yield from unpack(block)
 
 
 @contextmanager
@@ -128,7 +164,7 @@ def _plain_ray_failures() -> Iterator[None]:
         cause = _first_cause(error)
         if isinstance(cause, UsageError | JobError):
             raise cause from None
-        reason = redact(str(cause).strip().rpartition("\n")[2]).rstrip(".")
+        reason = explain(Exception(str(cause).strip().rpartition("\n")[2])).rstrip(".")
         raise JobError(
             f"A worker failed ({type(cause).__name__}: {reason}). Finished files are saved; "
             "mend the cause, and the same command does the rest."

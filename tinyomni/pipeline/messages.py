@@ -1,34 +1,18 @@
 """What passes between the stages, and its form as Ray Data blocks."""
 
+import io
+import math
 import pickle
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
 
-from tinyomni.media.units import Closing, Role, Unit
-from tinyomni.text.captions import Caption
-from tinyomni.text.speech import Transcript
-from tinyomni.window import FRAME_S, Window
+from tinyomni.media.units import Closing, Unit
+from tinyomni.work import Answer
 
-_SCHEMA = pa.schema([("item", pa.large_binary())])
-
-
-@dataclass(frozen=True)
-class Answer:
-    """A unit whose media has been replaced by the model's result."""
-
-    role: Role
-    start: float
-    end: float
-    length_s: float  # less than from start to end, where a window leaves sound out
-    result: Transcript | Caption
-
-    @classmethod
-    def to(cls, unit: Unit, result: Transcript | Caption) -> "Answer":
-        length_s = len(unit.media) * FRAME_S if isinstance(unit.media, Window) else unit.end - unit.start
-        return cls(unit.role, unit.start, unit.end, length_s, result)
+_SCHEMA = pa.schema([("items", pa.large_binary())])
 
 
 @dataclass(frozen=True)
@@ -39,6 +23,8 @@ class Report:
     device: str
     busy_s: float  # since the actor started
     warnings: tuple[str, ...]
+    answered: int  # units in this block
+    suspects: tuple[int, ...]  # for each unit that was left undone because it may kill the actor, its file
 
 
 @dataclass(frozen=True)
@@ -49,8 +35,25 @@ class Message:
 
 
 def pack(items: Iterable[Any]) -> pa.Table:
-    return pa.table([[pickle.dumps(item, pickle.HIGHEST_PROTOCOL) for item in items]], schema=_SCHEMA)
+    return next(in_blocks(items, math.inf))
+
+
+def in_blocks(items: Iterable[Any], block_bytes: float) -> Iterator[pa.Table]:
+    """Each block is one row, as Ray Data gives a GPU actor no whole blocks but only a fixed number of rows."""
+    pickled = io.BytesIO()
+    for item in items:
+        pickle.dump(item, pickled, pickle.HIGHEST_PROTOCOL)
+        if pickled.tell() >= block_bytes:
+            yield pa.table([[pickled.getvalue()]], schema=_SCHEMA)
+            pickled = io.BytesIO()
+    if pickled.tell():
+        yield pa.table([[pickled.getvalue()]], schema=_SCHEMA)
 
 
 def unpack(block: pa.Table) -> list[Any]:
-    return [pickle.loads(cell.as_buffer()) for cell in block["item"]]
+    items = []
+    for cell in block["items"]:
+        pickled = io.BytesIO(content := cell.as_py())
+        while pickled.tell() < len(content):
+            items.append(pickle.load(pickled))
+    return items

@@ -6,11 +6,12 @@ from typing import Any
 from tinyomni.entry import Entry
 from tinyomni.media.units import Closing, Gap
 from tinyomni.model.choice import ModelChoice
-from tinyomni.pipeline.messages import Answer
 from tinyomni.pipeline.timeline import cover
+from tinyomni.store.schema import assess
 from tinyomni.text.captions import Caption
 from tinyomni.text.segments import Segment, Word
 from tinyomni.text.speech import Transcript
+from tinyomni.work import Answer
 
 
 def make_row(entry: Entry, answers: Sequence[Answer], closing: Closing, model: ModelChoice) -> dict[str, Any]:
@@ -25,6 +26,7 @@ def make_row(entry: Entry, answers: Sequence[Answer], closing: Closing, model: M
         "kind": closing.kind,
         "status": status,
         "error": "; ".join(problems) or None,
+        "error_kind": "transient" if closing.is_transient else "permanent" if problems else None,
         "duration_s": closing.duration_s and round(closing.duration_s, 3),
         "width": closing.width,
         "height": closing.height,
@@ -46,14 +48,9 @@ def make_row(entry: Entry, answers: Sequence[Answer], closing: Closing, model: M
         row |= _speech([answer.result for answer in answers if isinstance(answer.result, Transcript)], closing)
     if closing.kind != "audio":
         row |= _captions(answers)
-    parts = [part for column in ("segments", "scenes", "pages") for part in row.get(column) or []]
-    flags = {*closing.flags, *(flag for part in parts for flag in part["flags"])}
-    if any(gap["reason"] == "unintelligible" for gap in row.get("gaps", [])):
-        flags.add("sparse_text")
     if entry.prompt and closing.kind == "audio" and model.asr == "whisper":
-        flags.add("prompt_unused")
-    confidences = (part["confidence"] for part in parts if part["confidence"] is not None)
-    return row | {"flags": sorted(flags), "confidence": min(confidences, default=None)}
+        closing.flags.append("prompt_unused")
+    return assess(row | {"flags": closing.flags})
 
 
 def _speech(transcripts: Sequence[Transcript], closing: Closing) -> dict[str, Any]:

@@ -1,69 +1,82 @@
 """Reads and publishes the Parquet files of an output."""
 
+import json
 import os
-import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from tinyomni import locations
 from tinyomni.errors import UsageError
-from tinyomni.locations import filesystem, is_remote, resolve, storable, storage_errors
-from tinyomni.store.schema import FORMAT_KEY, FORMAT_VERSION, SCHEMA
+from tinyomni.store.folder import Folder
+from tinyomni.store.schema import FORMAT_KEY, FORMAT_VERSION, SCHEMA, SETTINGS_KEY
+
+T = TypeVar("T")
 
 _PART_NAME = re.compile(r"part-(\d{6})-.+-(\d{6})\.parquet")
+_GROUP_ROWS = 20_000
+_PARTS_AT_ONCE = 8
+_READING_TRIES = 5
 
 
-class Parts:
+class Parts(Folder):
     """Names are part-RUN NUMBER-RUN ID-PART NUMBER.parquet, so that newer rows sort later whatever the clocks say."""
 
-    def __init__(self, location: str) -> None:
-        self.location = location
-        self.storage, self.root = filesystem(location)
-
-    def visible(self) -> list[str]:
-        """The names that a plain Parquet reader would open."""
-        self.storage.invalidate_cache()
-        paths = self.storage.ls(self.root, detail=False) if self.storage.exists(self.root) else []
-        names = (posixpath.basename(path.rstrip("/")) for path in paths if path.rstrip("/") != self.root.rstrip("/"))
-        return sorted(name for name in names if not name.startswith(("_", ".")))
-
     def names(self) -> list[str]:
-        return [name for name in self.visible() if _PART_NAME.fullmatch(name)]
+        return list(filter(_PART_NAME.fullmatch, self.sizes()))
 
-    def next_run_number(self) -> int:
-        return max((int(name.split("-")[1]) for name in self.names()), default=0) + 1
+    def table(self, name: str, columns: Sequence[str] | None = None) -> pa.Table:
+        """A column that the part lacks, as it is from before the column was added, is null."""
 
-    def read(self, name: str, columns: Sequence[str] | None = None) -> pa.Table:
-        with self.storage.open(f"{self.root}/{name}", "rb") as file:
-            table = pq.ParquetFile(file).read(columns)
+        def read() -> pa.Table:
+            with self.storage.open(f"{self.root}/{name}", "rb", cache_type="none") as file:
+                part = pq.ParquetFile(file, pre_buffer=self.is_remote)
+                return part.read([column for column in columns or SCHEMA.names if column in part.schema_arrow.names])
+
+        table = self.call(read)
         version = (table.schema.metadata or {}).get(FORMAT_KEY)
         if version is None:
-            raise UsageError(f"{name} in {storable(self.location)} is not tinyomni's. Move it away.")
+            raise UsageError(f"{name} in {self.uri} is not tinyomni's. Move it away.")
         if int(version) > FORMAT_VERSION:
-            raise UsageError(f"{storable(self.location)} was written by a newer release. Upgrade tinyomni.")
-        return table
+            raise UsageError(f"{self.uri} was written by a newer release. Upgrade tinyomni.")
+        for column in set(columns or SCHEMA.names) - set(table.column_names):
+            table = table.append_column(column, pa.nulls(len(table), SCHEMA.field(column).type))
+        return table.select(columns or SCHEMA.names)
 
-    def write(self, name: str, table: pa.Table) -> None:
-        buffer = pa.BufferOutputStream()
-        pq.write_table(table, buffer, compression="zstd")
+    def tables(self, names: Sequence[str], columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+        with ThreadPoolExecutor(_PARTS_AT_ONCE) as threads:
+            for start in range(0, len(names), _PARTS_AT_ONCE):
+                yield from threads.map(lambda name: self.table(name, columns), names[start : start + _PARTS_AT_ONCE])
+
+    def write(self, name: str, table: pa.Table, settings: Mapping[str, Any]) -> None:
+        buffer, facts = pa.BufferOutputStream(), {FORMAT_KEY: str(FORMAT_VERSION), SETTINGS_KEY: json.dumps(settings)}
+        pq.write_table(table.replace_schema_metadata(facts), buffer, _GROUP_ROWS, compression="zstd")
         self.publish(name, buffer.getvalue().to_pybytes())
 
-    def publish(self, name: str, content: bytes) -> None:
-        """All or nothing. An object store shows only whole uploads; a disk needs a rename."""
-        if is_remote(self.location):
-            self.storage.pipe_file(f"{self.root}/{name}", content)
-            return
-        staging = f"{self.root}/_staging"
-        with open(staging, "wb") as file:  # noqa: PTH123
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(staging, f"{self.root}/{name}")  # noqa: PTH105
+    def at_one_moment(self, action: Callable[[list[str]], T]) -> T:
+        """A run may be moving rows between parts. If every part is as it was, no row was missed."""
+        with locations.storage_errors(f"The output {self.uri} cannot be read", "Check the path and your access to it"):
+            for tries_left in reversed(range(_READING_TRIES)):
+                before = self.sizes()
+                if not (names := list(filter(_PART_NAME.fullmatch, before))):
+                    raise UsageError(f"There are no results in {self.uri}. Name the --out of a run.")
+                try:
+                    result = action(names)
+                except (OSError, pa.ArrowInvalid):
+                    if not tries_left:
+                        raise
+                else:
+                    if {name: before[name] for name in names}.items() <= self.sizes().items():
+                        return result
+            raise UsageError(f"{self.uri} is being rewritten by a run. Try again in a moment.")
 
-    def remove(self, name: str) -> None:
-        self.storage.rm_file(f"{self.root}/{name}")
+
+def settings_of(table: pa.Table) -> dict[str, Any]:
+    return dict(json.loads(table.schema.metadata[SETTINGS_KEY]))
 
 
 def newest_rows(table: pa.Table) -> pa.Array:
@@ -72,16 +85,23 @@ def newest_rows(table: pa.Table) -> pa.Array:
     return numbered.group_by("id").aggregate([("row", "max")])["row_max"].combine_chunks().sort()
 
 
-def read(uri: str | os.PathLike[str], columns: Sequence[str] | None = None) -> pa.Table:
+def read(
+    uri: str | os.PathLike[str],
+    columns: Sequence[str] | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+) -> pa.Table:
     """The results in an output: one row for each id, even while a run is replacing rows."""
-    location = resolve(os.fspath(uri))
     wanted = list(columns or SCHEMA.names)
     if unknown := [name for name in wanted if name not in SCHEMA.names]:
         raise UsageError(f"There is no column {unknown[0]}. Choose from {', '.join(SCHEMA.names)}.")
-    with storage_errors(f"The output {location} cannot be read", "Check the path and your access to it"):
-        parts = Parts(location)
-        if not (names := parts.names()):
-            raise UsageError(f"There are no results in {storable(location)}. Name the --out of a run.")
-        table = pa.concat_tables(parts.read(name, list(dict.fromkeys(["id", *wanted]))) for name in names)
+    with locations.storage_options(storage_options):
+        parts, needed = open_parts(uri), list(dict.fromkeys(["id", *wanted]))
+        table = parts.at_one_moment(lambda names: pa.concat_tables(parts.tables(names, needed)))
     newest = newest_rows(table)
     return (table if len(newest) == len(table) else table.take(newest)).select(wanted)
+
+
+def open_parts(uri: str | os.PathLike[str]) -> Parts:
+    location = locations.resolve(os.fspath(uri))
+    with locations.storage_errors(f"The output {location} cannot be opened", "Check the path and your access to it"):
+        return Parts(location)

@@ -1,5 +1,7 @@
 """The output's columns. docs/output.md explains each."""
 
+from typing import Any
+
 import pyarrow as pa
 
 FORMAT_VERSION = 1
@@ -17,6 +19,7 @@ SCHEMA = pa.schema(
         ("kind", _TEXT),
         ("status", _TEXT),
         ("error", _TEXT),
+        ("error_kind", _TEXT),
         ("duration_s", _NUMBER),
         ("width", pa.int32()),
         ("height", pa.int32()),
@@ -45,3 +48,15 @@ SCHEMA = pa.schema(
         ("processed_at", pa.timestamp("us", "UTC")),
     ]
 )
+
+ROLE_COLUMNS = {"speech": ("transcript", "segments", "gaps"), "scene": ("caption", "scenes")}
+
+
+def assess(row: dict[str, Any]) -> dict[str, Any]:
+    """The row with its parts' flags added to its own, and with the lowest of their confidences."""
+    parts = [part for column in ("segments", "scenes", "pages") for part in row.get(column) or []]
+    flags = {*row["flags"], *(flag for part in parts for flag in part["flags"])}
+    if any(gap["reason"] == "unintelligible" for gap in row.get("gaps") or []):
+        flags.add("sparse_text")
+    confidences = (part["confidence"] for part in parts if part["confidence"] is not None)
+    return row | {"flags": sorted(flags), "confidence": min(confidences, default=None)}

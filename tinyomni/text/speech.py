@@ -55,7 +55,7 @@ class Transcriber:
             retried = yield replace(request, no_repeats=True)
             result = result if retried.flags or retried.error else replace(retried, language=result.language)
         if result.error:
-            return Transcript(gaps=_gaps(window, "model_error"), error=result.error)
+            return failed_transcript(window, result.error)
         if result.flags and can_split:
             return (yield from self._in_halves(window, splits))
 
@@ -127,6 +127,10 @@ class Transcriber:
         result = replace(result, flags=(*result.flags, *(flag for flag, holds in notes.items() if holds)))
         segments = make_segments(window, result, words, frames, self.word_times)
         return Transcript(tuple(map(_with_confidence_flag, segments)))
+
+
+def failed_transcript(window: Window, error: str) -> Transcript:
+    return Transcript(gaps=_gaps(window, "model_error"), error=error)
 
 
 def _is_invented(window: Window, result: Result) -> bool:
