@@ -13,6 +13,7 @@ import decord
 import librosa
 import numpy as np
 import transformers
+from faster_whisper.vad import get_speech_timestamps
 from PIL import Image, ImageOps
 from threadpoolctl import threadpool_limits
 
@@ -41,7 +42,7 @@ def rows(corpus: Path) -> Iterator[Row]:
         for work, pattern in (("Short clip to mels", "common_voice_es*"), ("Long recording to mels", "long_*")):
             paths = sorted((corpus / "speech").glob(pattern))
             peer_s = seconds(partial(_librosa, paths, extractor), _REPEATS) / len(paths)
-            yield Row(work, _ours_s(paths), "librosa + Whisper's extractor", peer_s)
+            yield Row(work, _ours_s(paths), "librosa + Silero + Whisper's extractor", peer_s)
 
         photo = corpus / "images/IMG_20200124_231153.jpg"
         yield Row("12 MP JPEG to pixels", _ours_s([photo]), "Pillow", seconds(partial(_pillow, photo), _REPEATS))
@@ -94,6 +95,7 @@ def _decord_reads(path: Path) -> bool:
 def _librosa(paths: Sequence[Path], extractor: transformers.WhisperFeatureExtractor) -> None:
     for path in paths:
         sound = librosa.load(path, sr=_RATE)[0]
+        get_speech_timestamps(sound)
         for start in range(0, len(sound), 30 * _RATE):
             extractor(sound[start : start + 30 * _RATE], sampling_rate=_RATE)
 

@@ -1,19 +1,15 @@
 """The whole `tinyomni run` against its own decoders and engine without Ray, with its start-up and memory."""
 
-import sys
 import tempfile
-import time
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from subprocess import DEVNULL
 from typing import Any
 
-import psutil
 import yaml
 
 from benchmarks.bare import Bare
+from benchmarks.scale import measure
 from benchmarks.timing import Row, seconds
 from benchmarks.workloads import random_model
 from tinyomni.check.verdict import Record
@@ -50,11 +46,5 @@ def _run(paths: Sequence[Path], options: dict[str, Any]) -> tuple[float, int]:
     with tempfile.TemporaryDirectory() as folder:
         config = Path(folder, "job.yaml")
         config.write_text(yaml.safe_dump({"inputs": list(map(str, paths)), "out": f"{folder}/out", **options}))
-        started, peak = time.perf_counter(), 0
-        command = [sys.executable, "-m", "tinyomni", "run", "--config", str(config)]
-        job = psutil.Popen(command, stdout=DEVNULL, stderr=DEVNULL)
-        while psutil.wait_procs([job], _LOOK_EVERY_S)[1]:
-            with suppress(psutil.Error):
-                peak = max(peak, sum(each.memory_full_info().pss for each in [job, *job.children(recursive=True)]))
-        assert job.returncode == 0
-        return time.perf_counter() - started, peak
+        usage = measure("run", "--config", config, every_s=_LOOK_EVERY_S)
+        return usage.seconds, usage.peak_bytes

@@ -4,7 +4,7 @@ import gc
 import os
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 from tinyomni.catalog.inputs import find_entries
@@ -73,17 +73,17 @@ def _run(job: JobConfig) -> Summary:
         if job.dry_run:
             summary.preview = list(_preview(plan))
         else:
-            _carry_out(plan, recipe, job, parts, summary)
+            _carry_out(plan, recipe, job, parts, pins, summary)
     return summary
 
 
-def _carry_out(plan: Plan, recipe: Recipe, job: JobConfig, parts: Parts, summary: Summary) -> None:
+def _carry_out(plan: Plan, recipe: Recipe, job: JobConfig, parts: Parts, pins: Pins, summary: Summary) -> None:
     for reason, files in summary.planned.items():
         if reason != "new":
             say(f"Redoing {count(files, 'file')} ({REASONS[reason]}).")
     if (work := plan.work) and not joins_cluster():  # a cluster's head needs no weights
         recipe.choice.download()
-    pins = Pins((recipe.choice.backbone, recipe.choice.whisper), plan.settings)
+    pins = pins.updated([recipe.choice.backbone, recipe.choice.whisper], plan.settings)
     with writing(parts, plan, pins, summary) as writer:
         if work:
             from tinyomni.pipeline.flow import Flow  # Ray is slow to import, and mistakes should fail at once
@@ -101,7 +101,7 @@ def _preview(plan: Plan) -> Iterator[str]:
             yield from [f"  and {len(ids) - _EXAMPLES:,} more"] if len(ids) > _EXAMPLES else []
 
 
-def _reading(parts: Parts) -> Any:
+def _reading(parts: Parts) -> AbstractContextManager[None]:
     return storage_errors(f"The output {parts.uri} cannot be read", "Check your access to it")
 
 

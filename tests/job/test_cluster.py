@@ -12,13 +12,13 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
+import pyarrow.parquet as pq
 import pytest
 
 import tinyomni
 from tests.job.running import flags
-from tests.job.test_faults import counting
+from tests.job.test_faults import counting, unchecked
 from tests.servers import SECRET, free_ports
-from tests.store.test_nightly import plainly
 from tests.support import ROOT, speech, write_archive, write_media
 from tinyomni.pipeline.session import guarded_environment
 
@@ -79,7 +79,7 @@ class Cluster:
 
 
 def until(condition, job=None):
-    deadline = time.monotonic() + int(os.environ.get("WAIT", 200))
+    deadline = time.monotonic() + 200
     while not condition():
         if job is not None and (job.poll() is not None or time.monotonic() > deadline):
             job.kill()
@@ -119,6 +119,12 @@ def test_a_job_does_not_wait_for_a_gpu_for_ever_or_fall_back_on_cpus(cluster, qu
     assert code and "No GPU worker came within 1 s" in log
 
 
+def test_a_cluster_that_will_have_no_gpu_says_that_it_uses_cpus(cluster, quick):
+    arguments = ["media/short.wav", "--out=s3://archive/cpus", *flags(unchecked(quick))]
+    code, log = ended(cluster.submit("cpus", "caption_corpus.py", *arguments))
+    assert code == 0 and "so the model runs on CPUs" in log and "1 ok" in log, log
+
+
 def test_a_job_waits_for_gpus_grows_and_survives_the_loss_of_a_node(cluster, s3, quick, tmp_path):
     media = write_archive(tmp_path / "media")
     write_media(media / "lecture.wav", speech(900))
@@ -135,13 +141,14 @@ def test_a_job_waits_for_gpus_grows_and_survives_the_loss_of_a_node(cluster, s3,
     cluster.add("gpu 2", gpus=1)
     until(lambda: len(cluster.actors()["Model"]) == 2, job)
     assert cluster.actors()["Model"] == {"gpu 1", "gpu 2"}
+    until(lambda: len(set((tmp_path / "calls").read_text().split()[-60:])) == 2, job)  # only the lecture is left
     cluster.kill("gpu 1")
     code, log = ended(job)
     assert code == 0 and "10 ok, 0 partial, 3 failed" in log and "Runs:" in log, log
     assert "is a local path" in log and SECRET not in log
 
-    plainly("s3://archive/text")
     rows = {row["id"]: row for row in tinyomni.read("s3://archive/text").to_pylist()}
+    assert len(rows) == pq.read_table("archive/text", filesystem=s3).num_rows == 13
     for name in ["broken.mp3", "film.mkv", "long.wav", "más fotos/niña 1.JPG", "short.wav"]:
         uploaded, stored = rows[f"media/{name}"], rows[f"s3://archive/media/{name}"]
         assert (uploaded["transcript"], uploaded["caption"]) == (stored["transcript"], stored["caption"])

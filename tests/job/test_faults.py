@@ -40,16 +40,17 @@ def unchecked(options):
 
 
 def counting(quick, folder):
-    """Options with a projector that notes each window in a file, and the number of windows so far."""
+    """Options with a projector that notes its process in a file for each window, and the number of windows so far."""
     (calls := folder / "calls").touch()
-    note = f"print(file=open({str(calls)!r}, 'a')) or self.proj(x.unfold(1, 5, 5).mean(-1))"
-    return unchecked(quick | {"model": with_forward(quick["model"], folder, note)}), lambda: calls.stat().st_size
+    pid = "str(__import__('os').getpid()).zfill(9)"
+    note = f"print({pid}, file=open({str(calls)!r}, 'a')) or self.proj(x.unfold(1, 5, 5).mean(-1))"
+    return unchecked(quick | {"model": with_forward(quick["model"], folder, note)}), lambda: calls.stat().st_size // 10
 
 
 def test_seeded_kills_lose_and_double_nothing(out, quick, tmp_path, request):
     (media := tmp_path / "media").mkdir()
-    for number in range(12 + 3 * KILLS):
-        write_media(media / f"{number}.wav", speech(40 if number % 12 == 5 else 1.5, number))
+    for number in range(5 * KILLS):
+        write_media(media / f"{number}.wav", speech(40 if number % 6 == 5 else 1.5, number))
         make_image(64, 64, number).save(media / f"{number}.png")
     recipe, paths = recipe_of(**quick), sorted(media.iterdir())
     undisturbed = rows_of(Runner(Heads(recipe.choice, Placement.best("fp32"))), recipe, *paths)
@@ -85,16 +86,17 @@ def test_seeded_kills_lose_and_double_nothing(out, quick, tmp_path, request):
     assert open_parts(out).sizes("_units") == {}
 
 
-def test_ctrl_c_keeps_the_finished_part_of_a_long_file(quick, tmp_path):
+def test_a_stop_keeps_the_finished_part_of_a_long_file(quick, tmp_path):
     options, heard = counting(quick, tmp_path)
     arguments, stops = [write_media(tmp_path / "long.wav", speech(400)), "--out", tmp_path / "out", *flags(options)], []
 
     def interrupt(job, _):
         if heard() > 130 and not stops:
-            stops.append(job.send_signal(signal.SIGINT))
+            stops.append(job.send_signal(signal.SIGTERM))
 
     stopped = watch(arguments, interrupt)
     assert stopped.returncode == 1 and stopped.stderr.endswith("the same command does the rest.\n"), stopped.stderr
+    assert "Traceback" not in stopped.stderr and "SIGTERM" not in stopped.stderr
     before = heard()
     assert watch(arguments).returncode == 0
     (row,) = tinyomni.read(tmp_path / "out").to_pylist()

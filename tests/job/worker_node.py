@@ -1,4 +1,4 @@
-"""A worker node on loopback: python worker_node.py HEAD FOLDER CPUS GPUS. `ray start --address` would listen on the network."""
+"""A worker node on loopback. `ray start --address` works only where Ray listens on the network."""
 
 import signal
 import sys

@@ -1,8 +1,11 @@
 """Reading from a real S3 server, through a proxy that counts requests and spoils some."""
 
 import itertools
+import threading
 import time
 from dataclasses import replace
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
@@ -13,7 +16,7 @@ from tinyomni import retries
 from tinyomni.catalog.inputs import find_entries
 from tinyomni.catalog.manifest import make_entry
 from tinyomni.catalog.versions import ABSENT, current_versions
-from tinyomni.locations import storage_options
+from tinyomni.locations import explain, storage_options
 from tinyomni.media.child import DecoderProcess
 from tinyomni.media.decode import decode
 
@@ -112,3 +115,24 @@ def test_versions_come_from_listings_however_many_keys_and_folders(s3):
     assert versions.pop("s3://archive/many/flat/gone.wav") == ABSENT and versions == found.versions
     assert versions[locations[0]] == decoded(locations[0])[1].source_version
     assert len(seen) < 20
+
+
+def test_a_signed_url_is_read_by_range_and_never_quoted(s3, long):
+    url = s3.url(long)
+    assert decoded(url, start=303.0)[1].problems == []
+    _, closing = decoded(url.replace("long.wav", "other.wav"))
+    assert closing.is_transient and KEY not in closing.problems[0] and "ignature" not in closing.problems[0]
+
+
+def test_a_web_server_without_ranges_serves_too(tmp_path):
+    write_media(tmp_path / "a.wav", np.concatenate([silence(100), speech(3)]))
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        (unit,), closing = decoded(f"http://127.0.0.1:{server.server_port}/a.wav")
+        server.shutdown()
+    assert (closing.problems, unit.end) == ([], pytest.approx(103))
+
+
+def test_a_librarys_message_loses_the_credentials_in_it():
+    with storage_options({"s3": {"key": "my-own-key-id", "client_kwargs": {"aws_session_token": "my-own-token"}}}):
+        assert explain(OSError("my-own-key-id may not use my-own-token")) == "... may not use ..."

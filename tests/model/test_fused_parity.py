@@ -1,16 +1,17 @@
 """The engine against the model card's steps in plain transformers, on tiny random checkpoints."""
 
+import re
 from dataclasses import replace
 from statistics import fmean
 
 import pytest
 from PIL import Image
 
-from tests.support import BF16, FP32
+from tests.support import BF16, FP32, decoded, recipe_of, speech, write_media
 from tinyomni.check.compare import logit_error
 from tinyomni.check.reference import Reference
 from tinyomni.check.replay import to_request, trace
-from tinyomni.check.samples import make_samples
+from tinyomni.check.samples import make_image, make_samples
 from tinyomni.media.image import to_picture
 from tinyomni.model import encoder
 from tinyomni.model.heads import Heads
@@ -66,3 +67,22 @@ def test_bfloat16_is_as_close_to_float32_as_transformers_is(tiny, monkeypatch, t
         ratios.append(logit_error(ours, truth) / logit_error(rounded.generate(sample, 24, truth.tokens), truth))
         assert ratios[-1] < 1.5, name
     assert fmean(ratios) < 1.1
+
+
+def test_an_audio_visual_prompt_alternates_frames_and_sound_in_time(tiny_head, tmp_path):
+    choice, head = tiny_head
+    models = {"model": choice.backbone.name, "whisper": choice.whisper.name, "trust_remote_code": True}
+    recipe = recipe_of(**models, av_captions=True, window_s=2, frame_pixels=64 * 64, max_caption_tokens=8)
+    requests = []
+    for seed in (1, 2):
+        path = write_media(tmp_path / "film.mkv", speech(4, seed), shots=[(make_image(64, 64, 0), 4)])
+        requests += [next(recipe.task(unit)) for unit in decoded(path, recipe.decode)[0] if unit.role == "scene"]
+    one, other = trace(head, requests)
+    marks = re.findall(r"<([\d.]+) seconds><\|(vision|audio)_start", head.tokenizer.decode(one.ids))
+    assert [(float(time) // 2, kind) for time, kind in marks] == [
+        (0, "vision"),
+        (0, "audio"),
+        (1, "vision"),
+        (1, "audio"),
+    ]
+    assert one.tokens != other.tokens

@@ -38,6 +38,9 @@ def test_an_empty_cluster_is_asked_for_gpus_or_refused():
 def test_cluster_yaml_follows_rays_schema_and_uploads_real_files():
     cluster = yaml.safe_load((ROOT / "cluster.yaml").read_text())
     validate_config(cluster)
+    workers = [kind for name, kind in cluster["available_node_types"].items() if name != "head"]
+    assert all(kind["min_workers"] == 0 < kind["max_workers"] for kind in workers)
+    assert "security_group" not in cluster["provider"]  # Ray's own opens SSH alone
     assert all((ROOT / path).exists() for path in cluster["file_mounts"].values())
 
 

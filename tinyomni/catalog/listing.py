@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from tinyomni.catalog.versions import prepare_to_list
 from tinyomni.locations import filesystem, is_remote, resolve, version_of
 from tinyomni.retries import LISTING_DEADLINE_S, retrying
 
@@ -35,7 +36,7 @@ class Listing:
             yield from self._walk_local(folder, set())
             return
         storage, root = filesystem(folder)
-        storage.invalidate_cache()
+        prepare_to_list(storage)
         for path, info in retrying(lambda: storage.find(root, detail=True), LISTING_DEADLINE_S).items():
             name = path.removeprefix(root).lstrip("/")
             if name and not name.endswith("/") and self._is_visible(name):
@@ -49,7 +50,7 @@ class Listing:
         prefix = pattern.partition("://")[0] + "://" if is_remote(pattern) else ""
         files: list[str] = []
         folders: list[str] = []
-        storage.invalidate_cache()
+        prepare_to_list(storage)
         for match, info in sorted(retrying(lambda: storage.glob(path, detail=True), LISTING_DEADLINE_S).items()):
             if self._is_visible(match.removeprefix(fixed)):
                 (folders if info["type"] == "directory" else files).append(resolve(prefix + match))

@@ -5,7 +5,11 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from datetime import datetime
 from functools import partial
+
+from fsspec import AbstractFileSystem
 
 from tinyomni.locations import filesystem, is_remote, is_web, version_of
 from tinyomni.retries import LISTING_DEADLINE_S, retrying
@@ -29,6 +33,8 @@ def current_versions(locations: Iterable[str]) -> dict[str, str]:
     with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
         for bucket, wanted in buckets.items():
             if len(wanted) > _FEW_FILES and not is_web(bucket):
+                with suppress(Exception):  # then so will the listings
+                    prepare_to_list(filesystem(bucket)[0])
                 folders, is_deep = _folders_to_list(bucket, wanted)
                 for listed in threads.map(partial(_list, is_deep=is_deep), folders, folders.values()):
                     versions |= listed
@@ -67,7 +73,6 @@ def _folders_to_list(bucket: str, locations: Collection[str]) -> tuple[dict[str,
 def _list(folder: str, wanted: list[str], is_deep: bool) -> dict[str, str]:
     try:
         storage, root = filesystem(folder)
-        storage.invalidate_cache(root)
         listed = retrying(
             lambda: storage.find(root, detail=True).values() if is_deep else storage.ls(root, detail=True),
             LISTING_DEADLINE_S,
@@ -79,6 +84,18 @@ def _list(folder: str, wanted: list[str], is_deep: bool) -> dict[str, str]:
         return {}
     versions = {folder + info["name"].removeprefix(root): version_of(info) for info in listed}
     return {location: versions.get(location, ABSENT) for location in wanted}
+
+
+def prepare_to_list(storage: AbstractFileSystem) -> None:
+    storage.invalidate_cache()
+    if "s3" in storage.protocol:  # botocore's reader of dates takes five sixths of a listing's time
+        from botocore.utils import parse_timestamp
+
+        def parse(text: str) -> datetime:
+            return datetime.fromisoformat(text) if text.endswith("Z") else parse_timestamp(text)
+
+        storage.connect()
+        storage.session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=parse)
 
 
 def _ask(location: str) -> str | None:

@@ -93,6 +93,7 @@ class _Sources:
 
     def __call__(self, location: str) -> Source:
         source = self.opened[location].result() if location in self.opened else self._open(location)
+        source.failure, source.bytes_read = None, 0  # it may have served another range of the same file
         self.version = source.version
         self.connection.send(self.version)
         return source

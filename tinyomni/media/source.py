@@ -35,7 +35,11 @@ class Source:
         self.blocks = BlockCache(_BLOCK_BYTES, self._fetch, self.size, _BLOCKS_KEPT) if is_remote(location) else None
 
     def open(self) -> IO[bytes]:
-        return io.BufferedReader(_Reader(self), _LOCAL_BUFFER_BYTES)
+        try:
+            return io.BufferedReader(_Reader(self), _LOCAL_BUFFER_BYTES)
+        except OSError as error:
+            self.failure = error
+            raise
 
     def fetch_start(self) -> None:
         if self.blocks is not None:
@@ -74,6 +78,7 @@ class SourceChanged(Exception):
 class _Reader(io.RawIOBase):
     def __init__(self, source: Source) -> None:
         self.source, self.position = source, 0
+        self.file: io.FileIO | None = None  # for `close`, should opening fail
         self.name = "media." + source.path.partition("?")[0].rpartition(".")[2][:8]  # a few formats have no signature
         self.file = io.FileIO(source.path) if source.blocks is None else None
 

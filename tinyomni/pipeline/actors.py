@@ -19,6 +19,7 @@ from tinyomni.media.units import Closing, DecodeSettings, Unit
 from tinyomni.pipeline.messages import Message, Report, in_blocks, pack, unpack
 from tinyomni.pipeline.pools import Pools
 from tinyomni.recipe import Recipe
+from tinyomni.request import Task
 from tinyomni.text.captions import BLANK, Caption
 from tinyomni.text.speech import Transcript, failed_transcript
 from tinyomni.window import Window
@@ -83,16 +84,24 @@ class ModelActor:
         if is_suspect and not self.is_alone:
             suspects = tuple(messages[row].file for row in units)
             return pack([*(each for row, each in enumerate(messages) if row not in units), self._report(0, suspects)])
-        results = map(_failure, units.values()) if is_suspect else self._run(units.values())
+        results = (
+            [_failure(unit, _KILLS_THE_MODEL) for unit in units.values()] if is_suspect else self._run(units.values())
+        )
         for (row, unit), result in zip(units.items(), results, strict=True):
             messages[row] = replace(messages[row], body=Answer.to(unit, result))
         return pack([*messages, self._report(len(units))])
 
     def _run(self, units: Iterable[Unit]) -> list[Transcript | Caption]:
         try:
-            return self.runner.run(map(self.recipe.task, units))
+            return self.runner.run(map(self._task, units))
         except DeviceLost:
             os._exit(1)  # only a new process gets the device back
+
+    def _task(self, unit: Unit) -> Task[Transcript | Caption]:
+        try:
+            return (yield from self.recipe.task(unit))
+        except Exception as error:  # on some answer that nobody foresaw; the other files go on
+            return _failure(unit, f"the model's answer could not be used ({type(error).__name__}: {error})")
 
     def _report(self, answered: int, suspects: tuple[int, ...] = ()) -> Report:
         return Report(self.name, str(self.on), self.runner.busy_s, tuple(self._take_warnings()), answered, suspects)
@@ -103,10 +112,10 @@ class ModelActor:
                 yield self.warnings.get_nowait().getMessage()
 
 
-def _failure(unit: Unit) -> Transcript | Caption:
+def _failure(unit: Unit, error: str) -> Transcript | Caption:
     if isinstance(unit.media, Window):
-        return failed_transcript(unit.media, _KILLS_THE_MODEL)
-    return Caption(flags=("model_error",), error=_KILLS_THE_MODEL)
+        return failed_transcript(unit.media, error)
+    return Caption(flags=("model_error",), error=error)
 
 
 def check_model(recipe: Recipe, threads: int) -> list[Finding]:

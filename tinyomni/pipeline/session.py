@@ -3,9 +3,11 @@
 import logging
 import os
 import secrets
+import signal
 import site
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -108,7 +110,7 @@ def _init_quietly(**options: Any) -> None:
     """Ray's C++ side logs harmless notes to the terminal as errors, and announces any change of its log level."""
     import ray
 
-    terminal = os.dup(2)
+    terminal, on_stop = os.dup(2), signal.getsignal(signal.SIGTERM)
     level = {"RAY_BACKEND_LOG_LEVEL": os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal")}
     try:
         with _environment(level), Path(os.devnull).open("w") as nowhere:
@@ -117,6 +119,9 @@ def _init_quietly(**options: Any) -> None:
     finally:
         os.dup2(terminal, 2)
         os.close(terminal)
+        # Ray's own handler prints a stack and ends the process before finished rows are saved.
+        if callable(on_stop) and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, on_stop)
 
 
 def _reload_authentication() -> None:

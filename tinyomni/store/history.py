@@ -1,7 +1,7 @@
 """An output's record of its runs, and of the checkpoints and settings that it keeps to."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -25,6 +25,10 @@ class Pins:
             return cls()
         pinned = (Checkpoint(**each | {"files": tuple(each["files"])}) for each in stored["checkpoints"])
         return cls(tuple(pinned), stored["settings"])
+
+    def updated(self, used: Sequence[Checkpoint], settings: Mapping[str, Any]) -> "Pins":
+        """Other models stay pinned, as the output may go back to them."""
+        return Pins(tuple({each.name: each for each in (*self.checkpoints, *used)}.values()), settings)
 
     def save(self, folder: Folder) -> None:
         folder.publish(PINS, json.dumps(asdict(self), indent=1).encode())

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -20,7 +21,7 @@ T = TypeVar("T")
 _PART_NAME = re.compile(r"part-(\d{6})-.+-(\d{6})\.parquet")
 _GROUP_ROWS = 20_000
 _PARTS_AT_ONCE = 8
-_READING_TRIES = 5
+_READING_PAUSES_S = (0, 0, 0.1, 0.5, 2, 5, 15, 30, 60)
 
 
 class Parts(Folder):
@@ -60,14 +61,15 @@ class Parts(Folder):
     def at_one_moment(self, action: Callable[[list[str]], T]) -> T:
         """A run may be moving rows between parts. If every part is as it was, no row was missed."""
         with locations.storage_errors(f"The output {self.uri} cannot be read", "Check the path and your access to it"):
-            for tries_left in reversed(range(_READING_TRIES)):
+            for pause_s in _READING_PAUSES_S:
+                time.sleep(pause_s)
                 before = self.sizes()
                 if not (names := list(filter(_PART_NAME.fullmatch, before))):
                     raise UsageError(f"There are no results in {self.uri}. Name the --out of a run.")
                 try:
                     result = action(names)
                 except (OSError, pa.ArrowInvalid):
-                    if not tries_left:
+                    if self.sizes() == before:
                         raise
                 else:
                     if {name: before[name] for name in names}.items() <= self.sizes().items():
