@@ -119,6 +119,7 @@ def test_a_job_does_not_wait_for_a_gpu_for_ever_or_fall_back_on_cpus(cluster, qu
     assert code and "No GPU worker came within 1 s" in log
 
 
+@pytest.mark.slow
 def test_a_cluster_that_will_have_no_gpu_says_that_it_uses_cpus(cluster, quick):
     arguments = ["media/short.wav", "--out=s3://archive/cpus", *flags(unchecked(quick))]
     code, log = ended(cluster.submit("cpus", "caption_corpus.py", *arguments))

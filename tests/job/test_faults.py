@@ -47,6 +47,7 @@ def counting(quick, folder):
     return unchecked(quick | {"model": with_forward(quick["model"], folder, note)}), lambda: calls.stat().st_size // 10
 
 
+@pytest.mark.parametrize("out", ["disk", pytest.param("s3", marks=pytest.mark.slow)], indirect=True)
 def test_seeded_kills_lose_and_double_nothing(out, quick, tmp_path, request):
     (media := tmp_path / "media").mkdir()
     for number in range(5 * KILLS):
@@ -104,6 +105,7 @@ def test_a_stop_keeps_the_finished_part_of_a_long_file(quick, tmp_path):
     assert heard() - before < len(row["segments"]) - 40
 
 
+@pytest.mark.slow
 def test_a_unit_that_kills_the_model_fails_only_its_own_file(quick, tmp_path):
     """The projector dies on one window, and raises an error on another, which it knows by their features."""
     (media := tmp_path / "media").mkdir()

@@ -43,7 +43,8 @@ def test_the_fused_model_refuses_other_languages(tmp_path, tiny_options):
     ("code", "absent"),
     [
         ("import tinyomni.cli", {"torch", "ray", "pyarrow"}),
-        ("import tinyomni.pipeline.actors, tinyomni.media.decode", {"torch", "ray"}),
+        ("import tinyomni.media.child, tinyomni.media.decode, tinyomni.text.speech", {"torch", "ray"}),
+        ("import tinyomni.pipeline.actors", {"torch"}),
         ("import tinyomni.engine.runner", {"ray", "av", "pydantic", "tinyomni.config"}),
     ],
 )

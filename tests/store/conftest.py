@@ -6,6 +6,7 @@ from tinyomni.engine.runner import Runner
 from tinyomni.model.heads import Heads
 from tinyomni.model.placement import Placement
 from tinyomni.pipeline import flow
+from tinyomni.store.schema import ROLE_COLUMNS
 
 
 @pytest.fixture
@@ -28,7 +29,7 @@ def no_ray(monkeypatch):
         runs.append([work.entry.id.rpartition("/")[2] for work in self.assembly.unfinished.values()])
         for work in self.assembly.unfinished.values():
             (row,) = rows_of(runner, self.recipe, work.entry.location, given_id=work.entry.id, start=work.entry.start)
-            self.writer.add(work, row)
+            self.writer.add(work, row | dict.fromkeys(ROLE_COLUMNS.get(work.kept_role, ())))
             self.summary.add(row)
 
     monkeypatch.setattr(flow.Flow, "run", run)

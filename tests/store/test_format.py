@@ -24,6 +24,6 @@ def test_format_1_opens_whole():
     assert [run["ok"] for run in status_of(SAMPLE)["runs"]] == [3]
 
 
-def test_a_run_can_go_on_from_format_1(tmp_path):
+def test_a_run_can_go_on_from_format_1(tmp_path, quick):
     out = shutil.copytree(SAMPLE, tmp_path / "out")
-    assert tinyomni.run(SAMPLES, out, model="lite", word_times=True, dry_run=True).planned == {"new": 2}
+    assert tinyomni.run(SAMPLES, out, **quick, dry_run=True).planned == {"new": 2}

@@ -70,12 +70,16 @@ def test_other_settings_stop_the_run_and_redo_stale_does_only_what_they_affect(
     media, tmp_path, quick, no_ray, change, redone
 ):
     tinyomni.run(media, out := tmp_path / "out", **quick)
+    film = plainly(out)["film.mkv"]
     option = next(iter(change)).replace("_", "-")
     with pytest.raises(tinyomni.UsageError, match=f"--{option} was .*--redo-stale would redo {len(redone)} file"):
         tinyomni.run(media, out, **quick | change)
     tinyomni.run(media, out, **quick | change, redo_stale=True)
     tinyomni.run(media, out, **quick | change)
     assert no_ray[1:] == [redone] and len(plainly(out)) == 3
+    kept, changed = ("scenes", "segments") if "word_times" in change else ("segments", "scenes")
+    after = plainly(out)["film.mkv"]
+    assert after[kept] == film[kept] and (after[changed] != film[changed]) == ("film.mkv" in redone)
 
 
 def test_other_settings_stop_a_run_of_only_new_files_too(media, tmp_path, quick, no_ray):

@@ -101,6 +101,7 @@ def test_another_language_is_transcribed_and_flagged_not_translated(hear, clips,
     assert (detected["segments"][0]["language"], detected["flags"]) == ("en", [])
 
 
+@pytest.mark.slow
 def test_a_noisy_interview_keeps_its_words_and_its_music_gets_none(hear, corpus):
     (row,) = hear(corpus / "speech/long_chile_interview.mp3")
     assert len(row["transcript"].split()) > 100 and row["segments"][0]["start"] > 50

@@ -63,10 +63,9 @@ class _Player:
         if videos := [stream for stream in streams.video if not stream.disposition & Disposition.attached_pic]:
             closing.kind, video = "video", videos[0]
             if self._has_decoder(video):
-                if video.width * video.height > MAX_FRAME_PIXELS:
-                    raise MediaError(
-                        f"a frame has {video.width}×{video.height} pixels; the limit is {MAX_FRAME_PIXELS:,}"
-                    )
+                width, height = video.codec_context.width, video.codec_context.height
+                if width * height > MAX_FRAME_PIXELS:
+                    raise MediaError(f"a frame has {width}×{height} pixels; the limit is {MAX_FRAME_PIXELS:,}")
                 self.tracks[video] = Footage(video, settings, closing, demuxer.origin, self.start, self.stop)
         if closing.kind is None:
             raise MediaError("the file has no sound and no pictures")
