@@ -107,7 +107,7 @@ def _reading(parts: Parts) -> AbstractContextManager[None]:
 
 @contextmanager
 def _no_garbage_collection() -> Iterator[None]:
-    """Planning makes millions of objects and no cycles. Looking for some would take a third of its time."""
+    """Planning makes millions of objects and no cycles. Looking for some would only cost time."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -7,7 +7,7 @@ import numpy as np
 from tinyomni.request import MEL_FRAMES
 
 FRAME_S = 0.02
-SURE_VOICE = 0.5
+FAINT_VOICE, SURE_VOICE = 0.2, 0.5
 _PAUSE_FRAMES = 20  # longer than the closure of a consonant
 _JOIN_BONUS, _LATENESS_BONUS, _COST_OF_A_BEL = 0.5, 0.15, 0.1
 

@@ -9,6 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from tinyomni.media.mel import SAMPLE_RATE, log_mel
+from tinyomni.media.scenes import MAX_SCENE_S
 from tinyomni.media.units import DecodeSettings, Sound, Unit
 from tinyomni.request import Clip, Speech
 
@@ -26,7 +27,7 @@ class Interleaver:
         if not isinstance(clip := unit.media, Clip):
             return unit
         # A slide may stay up for an hour. Its first half minute is as much as any other scene gets.
-        end = min(unit.end, unit.start + 30)
+        end = min(unit.end, unit.start + MAX_SCENE_S)
         edges = np.linspace(unit.start, end, max(1, math.ceil((end - unit.start) / self.settings.window_s)) + 1)
         blocks = np.searchsorted(edges[1:-1], clip.times, "right")
         parts: list[Clip | Speech | str] = []

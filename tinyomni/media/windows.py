@@ -7,13 +7,13 @@ import numpy as np
 from tinyomni.media.mel import SAMPLE_RATE, log_mel
 from tinyomni.media.units import Gap, Sound, Unit
 from tinyomni.media.voice import BLOCK, FRAME, VoiceDetector
-from tinyomni.window import FRAME_S, Window, best_pause, runs
+from tinyomni.window import FAINT_VOICE, FRAME_S, Window, best_pause, runs
 
 _FRAMES = np.dtype([("samples", "f4", FRAME), ("voice", "f4"), ("bels", "f4"), ("time", "f8")])
 _SILENT, _VOICELESS, _SPEECH = range(3)
 # The detector misses speech under louder music, so nothing loud is skipped: the model judges it.
 _QUIET_BELS, _AUDIBLE_BELS = -4.0, -8.0  # of full scale
-_NO_VOICE, _FAINT_VOICE = 0.03, 0.2
+_NO_VOICE = 0.03
 _MARGIN, _SHORTEST_SILENCE, _SHORTEST_VOICELESS, _SHORTEST_WORD = 15, 25, 250, 5  # in frames
 _LOOKAROUND = _SHORTEST_VOICELESS + 2 * _MARGIN
 
@@ -100,7 +100,7 @@ def _kinds(frames: np.ndarray) -> np.ndarray:
     kinds = np.full(len(frames), _SPEECH)
     is_heard = (frames["bels"] > _QUIET_BELS) | ((frames["voice"] >= _NO_VOICE) & (frames["bels"] > _AUDIBLE_BELS))
     for kind, sign, least in (
-        (_VOICELESS, frames["voice"] >= _FAINT_VOICE, _SHORTEST_VOICELESS),
+        (_VOICELESS, frames["voice"] >= FAINT_VOICE, _SHORTEST_VOICELESS),
         (_SILENT, is_heard, _SHORTEST_SILENCE),
     ):
         near = np.convolve(sign, np.ones(2 * _MARGIN + 1))[_MARGIN:-_MARGIN] > 0

@@ -128,7 +128,7 @@ def _fit(attention: Tensor) -> Tensor:
 
 
 def _alignment_heads(model: Module) -> list[list[int]]:
-    """(layer, head) pairs. A fine-tune may not list them, and the later layers' heads serve nearly as well."""
+    """(layer, head) pairs. A fine-tune may not list them, and then all the later layers' heads are used."""
     layers, heads = model.config.decoder_layers, model.config.decoder_attention_heads
     listed = getattr(model.generation_config, "alignment_heads", None)
     return listed or [[layer, head] for layer in range(layers // 2, layers) for head in range(heads)]

@@ -12,7 +12,7 @@ from tinyomni.store.folder import STAGING
 from tinyomni.store.history import PINS, RUNS, Pins, record_run, run_names
 from tinyomni.store.journal import UNITS
 from tinyomni.store.lock import LEASES, LOCK, exclusive
-from tinyomni.store.parts import Parts
+from tinyomni.store.parts import Parts, parts_among
 from tinyomni.store.plan import Plan
 from tinyomni.store.tidy import compact, drop_rows
 from tinyomni.store.writer import Writer
@@ -24,7 +24,7 @@ _OURS = (PINS, RUNS, UNITS, LOCK, LEASES, STAGING)
 def require_own(parts: Parts) -> None:
     """Before anything is written: the folder is new, empty, or an earlier run's."""
     with storage_errors(f"The output {parts.uri} cannot be written", "Give --out a folder that you can write to"):
-        names, present = parts.names(), parts.sizes()
+        names = parts_among(present := parts.sizes())
         ignored = (".", "_") if names else (".", *_OURS)  # once it is ours, others may add their markers
         if foreign := [name for name in present.keys() - names if not name.startswith(ignored)]:
             raise UsageError(

@@ -4,7 +4,7 @@ import json
 import os
 import re
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -28,7 +28,7 @@ class Parts(Folder):
     """Names are part-RUN NUMBER-RUN ID-PART NUMBER.parquet, so that newer rows sort later whatever the clocks say."""
 
     def names(self) -> list[str]:
-        return list(filter(_PART_NAME.fullmatch, self.sizes()))
+        return parts_among(self.sizes())
 
     def table(self, name: str, columns: Sequence[str] | None = None) -> pa.Table:
         """A column that the part lacks, as it is from before the column was added, is null."""
@@ -64,7 +64,7 @@ class Parts(Folder):
             for pause_s in _READING_PAUSES_S:
                 time.sleep(pause_s)
                 before = self.sizes()
-                if not (names := list(filter(_PART_NAME.fullmatch, before))):
+                if not (names := parts_among(before)):
                     raise UsageError(f"There are no results in {self.uri}. Name the --out of a run.")
                 try:
                     result = action(names)
@@ -75,6 +75,10 @@ class Parts(Folder):
                     if {name: before[name] for name in names}.items() <= self.sizes().items():
                         return result
             raise UsageError(f"{self.uri} is being rewritten by a run. Try again in a moment.")
+
+
+def parts_among(names: Iterable[str]) -> list[str]:
+    return list(filter(_PART_NAME.fullmatch, names))
 
 
 def settings_of(table: pa.Table) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tinyomni.store.parts import Parts, newest_rows, settings_of
+from tinyomni.store.parts import Parts, newest_rows, parts_among, settings_of
 
 SMALL_PARTS = 8  # fewer are not worth joining
 _SMALL_BYTES, _JOINED_BYTES = 4 * 2**20, 16 * 2**20
@@ -35,7 +35,7 @@ def drop_rows(parts: Parts, vanished: Collection[str] = ()) -> None:
 def compact(parts: Parts, new_names: Iterator[str]) -> None:
     """Only where no row is doubled: a joined part is the newest, so an old row in it would win."""
     sizes = parts.sizes()
-    small = [name for name in parts.names() if sizes[name] < _SMALL_BYTES]
+    small = [name for name in parts_among(sizes) if sizes[name] < _SMALL_BYTES]
     if len(small) < SMALL_PARTS:
         return
     batches: dict[str, list[list[str]]] = defaultdict(lambda: [[]])

@@ -19,7 +19,7 @@ from tinyomni.store.schema import ROLE_COLUMNS, SCHEMA, assess
 from tinyomni.work import Work
 
 PART_AGE_S = 20.0
-_PART_ROWS, _PART_SEGMENTS = 5000, 50_000  # few enough to write within the 3 s that `ray job stop` allows
+_PART_ROWS, _PART_SEGMENTS = 5000, 50_000  # kept small, as `ray job stop` allows only 3 s for the last write
 _RANK = {"error": 0, "partial": 1, "ok": 2}
 
 

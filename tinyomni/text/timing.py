@@ -7,9 +7,9 @@ import numpy as np
 
 from tinyomni.request import Alignment
 from tinyomni.text.sentences import sentence_ends
-from tinyomni.window import SURE_VOICE, Window, joins, runs
+from tinyomni.window import FAINT_VOICE, SURE_VOICE, Window, joins, runs
 
-_FAINT_VOICE, _CLEAR_PAUSE_S, _UTTERANCE_FRAMES = 0.2, 0.4, 20
+_CLEAR_PAUSE_S, _UTTERANCE_FRAMES = 0.4, 20
 _PAUSE_FRAMES, _MARGIN_FRAMES, _BLIP_FRAMES = 12, 2, 10
 _FASTEST_CHARACTERS_A_FRAME = 0.6  # 30 a second: more than this, and the detector has missed some of the voice
 
@@ -31,7 +31,7 @@ def place_words(window: Window, words: Sequence[str], alignment: Alignment | Non
 
 def _spoken_frames(window: Window, characters: int) -> np.ndarray:
     """All but the pauses, which attention would hand to the word before or after."""
-    spoken, voiced = np.ones(len(window), bool), window.voice >= _FAINT_VOICE
+    spoken, voiced = np.ones(len(window), bool), window.voice >= FAINT_VOICE
     for start, end in runs(voiced):
         voiced[start:end] = end - start > _BLIP_FRAMES or window.voice[start:end].max() >= SURE_VOICE
     for start, end in runs(~voiced):
