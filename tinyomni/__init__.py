@@ -1,4 +1,4 @@
-"""Transcribe and caption media archives: `run` does the job, `read` opens its results."""
+"""Transcribe and caption media archives: `run` does the job, `read` opens its results, `export` packs them."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -7,14 +7,20 @@ from tinyomni.errors import JobError, UsageError
 
 if TYPE_CHECKING:
     from tinyomni.job import run
+    from tinyomni.publish.export import export
     from tinyomni.store.parts import read
     from tinyomni.summary import Summary
 
 __version__ = "0.1.0"
-__all__ = ["JobError", "Summary", "UsageError", "read", "run"]
+__all__ = ["JobError", "Summary", "UsageError", "export", "read", "run"]
 
 # Imported on first use, so that the engine works on a host without pyarrow or pydantic.
-_MODULES = {"run": "tinyomni.job", "read": "tinyomni.store.parts", "Summary": "tinyomni.summary"}
+_MODULES = {
+    "run": "tinyomni.job",
+    "read": "tinyomni.store.parts",
+    "Summary": "tinyomni.summary",
+    "export": "tinyomni.publish.export",
+}
 
 
 def __getattr__(name: str) -> Any:

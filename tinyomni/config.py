@@ -12,7 +12,6 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from tinyomni.errors import UsageError
 from tinyomni.model.defaults import (
     DEFAULT_MODEL,
-    DEFAULT_WHISPER,
     FRAME_PIXELS,
     MAX_PIXELS,
     SPEECH_PROMPT,
@@ -25,13 +24,14 @@ Location = Annotated[
 ]
 Pixels = Annotated[int, Field(ge=64 * 64, le=4096 * 4096)]
 PromptText = Annotated[str, Field(pattern=r"\S", max_length=4000)]
+_STORAGE_OPTIONS = "storage_options must map names to values, such as `endpoint_url: https://s3.example.com`."
 
 
 class ModelConfig(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
     model: Location = DEFAULT_MODEL
-    whisper: Location = DEFAULT_WHISPER
+    whisper: Location | None = None
     asr: Asr | None = None
     precision: Precision = "auto"
     trust_remote_code: bool = False
@@ -48,6 +48,7 @@ class JobConfig(ModelConfig):
     window_s: float | None = Field(None, ge=2, le=30)
     word_times: bool = False
     thin_padding: bool = False
+    second_opinion: bool = False
     av_captions: bool = False
     speech_prompt: PromptText = SPEECH_PROMPT
     image_prompt: PromptText | None = None
@@ -105,14 +106,20 @@ def read_options(file: str | os.PathLike[str] | None) -> dict[str, Any]:
     return {str(name).replace("-", "_"): value for name, value in options.items()}
 
 
+def read_storage_options(file: str | os.PathLike[str] | None) -> dict[str, Any]:
+    if not isinstance(options := read_options(file).get("storage_options") or {}, dict):
+        raise UsageError(_STORAGE_OPTIONS)
+    return options
+
+
 def _explain(problem: Mapping[str, Any]) -> str:
     name = problem["loc"][0]
     option = "INPUT" if name == "inputs" else f"--{name.replace('_', '-')}"
     if problem["type"] == "missing":
         return f"Give {option}."
     if problem["type"] == "extra_forbidden":
-        return f"There is no option {name}; `tinyomni run --help` lists them."
+        return f"There is no option {name}; --help lists them."
     if name == "storage_options":
-        return "storage_options must map names to values, such as `endpoint_url: https://s3.example.com`."
+        return _STORAGE_OPTIONS
     reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
     return f"{option} cannot be {problem['input']!r:.80}: {reason}."

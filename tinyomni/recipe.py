@@ -10,7 +10,7 @@ from tinyomni.config import JobConfig, ModelConfig
 from tinyomni.errors import UsageError
 from tinyomni.languages import language_code
 from tinyomni.locations import resolve
-from tinyomni.media.units import DecodeSettings, Unit
+from tinyomni.media.units import DecodeSettings, Sound, Unit
 from tinyomni.model.checkpoint import Checkpoint
 from tinyomni.model.choice import ModelChoice, choose_model
 from tinyomni.model.defaults import (
@@ -19,7 +19,6 @@ from tinyomni.model.defaults import (
     CAPTION_DEFAULTS,
     FUSED_LANGUAGE,
     SPEECH_PROMPT,
-    WINDOW_S,
     Precision,
 )
 from tinyomni.request import Request, Task
@@ -42,12 +41,16 @@ class Recipe:
     max_caption_tokens: int
     thin_padding: bool
     word_times: bool
+    second_opinion: bool
 
     @classmethod
     def of(cls, config: JobConfig, pinned: Sequence[Checkpoint] = ()) -> "Recipe":
-        choice = model_of(config, pinned)
+        return cls.for_model(config, model_of(config, pinned))
+
+    @classmethod
+    def for_model(cls, config: JobConfig, choice: ModelChoice) -> "Recipe":
         defaults = CAPTION_DEFAULTS[choice.backbone.family]
-        window_s = config.window_s or WINDOW_S[choice.asr]
+        window_s = config.window_s or choice.window_s
         decode = DecodeSettings(
             window_s,
             choice.whisper.settings()["num_mel_bins"],
@@ -64,26 +67,32 @@ class Recipe:
         }
         speech_tokens = config.max_speech_tokens or max(_MIN_SPEECH_TOKENS, math.ceil(_SPEECH_TOKENS_PER_S * window_s))
         language = _language(config, choice)
-        if config.thin_padding and choice.asr == "fused":
-            raise UsageError("--thin-padding is for Whisper's head. Leave it out, or use --asr whisper.")
+        is_thin = own.thin_padding if (own := choice.projector) else config.thin_padding and choice.asr != "fused"
+        if config.thin_padding and not is_thin:
+            raise UsageError("This projector was not trained with --thin-padding. Leave it out, or use --asr whisper.")
+        if config.second_opinion and choice.asr != "fused":
+            raise UsageError("--second-opinion adds Whisper's text to a fused model's. Leave it out, or use one.")
         if config.av_captions and choice.asr != "fused":
             raise UsageError("--av-captions needs a fused model, which hears as it sees. Leave it out, or use one.")
         limits = (speech_tokens, config.max_caption_tokens)
-        return cls(choice, config.precision, decode, language, prompts, *limits, config.thin_padding, config.word_times)
+        switches = (is_thin, config.word_times, config.second_opinion)
+        return cls(choice, config.precision, decode, language, prompts, *limits, *switches)
 
     def task(self, unit: Unit) -> Task[Transcript | Caption]:
         media, prompt = unit.media, unit.prompt or self.prompts[unit.role]
         if not isinstance(media, Window):
-            assert media is not None
+            assert media is not None and not isinstance(media, Sound)
             return caption(
                 Request((*(media if isinstance(media, tuple) else [media]), prompt), self.max_caption_tokens)
             )
         language = self.language if unit.language is None else None if unit.language == "auto" else unit.language
         # A prompt of the user's own may ask for another language than the card's.
         fused_language = FUSED_LANGUAGE if prompt == SPEECH_PROMPT else language or FUSED_LANGUAGE
-        is_fused = self.choice.asr == "fused"
-        limit = self.max_speech_tokens
-        return Transcriber(language, fused_language if is_fused else None, prompt, limit, self.word_times)(media)
+        asked_in = fused_language if self.choice.asr == "fused" else None
+        transcribe = Transcriber(
+            language, asked_in, prompt, self.max_speech_tokens, self.word_times, self.second_opinion
+        )
+        return transcribe(media)
 
     def require_languages(self, codes: set[str | None]) -> None:
         known = self.choice.whisper.settings("generation_config.json").get("lang_to_id")
@@ -106,6 +115,7 @@ class Recipe:
             "language": self.language or "auto",
             "window_s": self.decode.window_s,
             "word_times": self.word_times,
+            "second_opinion": self.second_opinion,
             "av_captions": self.decode.av_captions,
             "thin_padding": self.thin_padding,
             "speech_prompt": self.prompts["speech"],
@@ -120,10 +130,10 @@ class Recipe:
 
 
 def model_of(config: ModelConfig, pinned: Sequence[Checkpoint] = ()) -> ModelChoice:
-    model, whisper = (
-        resolve(name) if name not in ALIASES and Path(name).expanduser().is_dir() else name
-        for name in (config.model, config.whisper)
-    )
+    def located(name: str) -> str:
+        return resolve(name) if name not in ALIASES and Path(name).expanduser().is_dir() else name
+
+    model, whisper = located(config.model), config.whisper and located(config.whisper)
     return choose_model(
         model, whisper=whisper, asr=config.asr, trust_remote_code=config.trust_remote_code, pinned=pinned
     )

@@ -63,6 +63,7 @@ class Result:
     no_speech: float = 0.0
     rival_language: float = 0.0  # the probability of the likeliest language that is not akin to the chosen one
     alignment: Alignment | None = None
+    second_opinion: str | None = None  # what Whisper's head made of the same sound
 
 
 Outcome = TypeVar("Outcome")

@@ -13,7 +13,7 @@ from tinyomni.store.history import past_runs
 from tinyomni.store.parts import open_parts, read
 from tinyomni.store.schema import SCHEMA
 
-_COLUMNS = ["uri", "kind", "status", "error", "error_kind", "duration_s", "flags", "model"]
+COLUMNS = ["uri", "kind", "status", "error", "error_kind", "duration_s", "flags", "model"]
 _SHOWN = 10
 
 
@@ -21,7 +21,11 @@ def status_of(uri: str | os.PathLike[str]) -> dict[str, Any]:
     parts = open_parts(uri)
     with storage_errors(f"The output {parts.uri} cannot be read", "Check the path and your access to it"):
         runs = past_runs(parts)
-        table = SCHEMA.empty_table() if runs and not parts.names() else read(uri, _COLUMNS)
+        table = SCHEMA.empty_table() if runs and not parts.names() else read(uri, COLUMNS)
+    return summarize(parts.uri, table, runs)
+
+
+def summarize(uri: str, table: pa.Table, runs: list[dict[str, Any]]) -> dict[str, Any]:
     failures = table.select(["uri", "error", "error_kind"]).filter(pc.field("error").is_valid())
     causes = failures.append_column("cause", pc.replace_substring_regex(failures["error"], r"\d+([.,]\d+)*", "N"))
     grouped = causes.group_by(["cause", "error_kind"], use_threads=False).aggregate(
@@ -29,19 +33,19 @@ def status_of(uri: str | os.PathLike[str]) -> dict[str, Any]:
     )
     names = {"error_kind": "kind", "count_all": "files", "uri_first": "example"}
     return {
-        "uri": parts.uri,
+        "uri": uri,
         "files": len(table),
-        "statuses": dict.fromkeys(["ok", "partial", "error"], 0) | _tally(table["status"]),
-        "kinds": _tally(table["kind"]),
+        "statuses": dict.fromkeys(["ok", "partial", "error"], 0) | tally(table["status"]),
+        "kinds": tally(table["kind"]),
         "media_hours": (pc.sum(table["duration_s"]).as_py() or 0) / 3600,
-        "flags": _tally(pc.list_flatten(table["flags"])),
-        "models": _tally(table["model"]),
+        "flags": tally(pc.list_flatten(table["flags"])),
+        "models": tally(table["model"]),
         "errors": grouped.rename_columns(names).sort_by([("files", "descending")]).to_pylist(),
         "runs": runs,
     }
 
 
-def _tally(values: pa.ChunkedArray) -> dict[str, int]:
+def tally(values: pa.ChunkedArray) -> dict[str, int]:
     counts = sorted(pc.value_counts(values.drop_null()).to_pylist(), key=lambda each: -each["counts"])
     return {each["values"]: each["counts"] for each in counts}
 

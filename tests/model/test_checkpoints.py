@@ -11,7 +11,7 @@ from tinyomni import UsageError
 from tinyomni.model.checkpoint import Checkpoint
 from tinyomni.model.choice import choose_model
 from tinyomni.model.heads import Heads
-from tinyomni.model.projector import load_projector
+from tinyomni.model.published import load_published
 from tinyomni.request import Request
 
 
@@ -24,7 +24,7 @@ def edit_projector(folder, edit):
     weights = torch.load(folder / "audio_projector.pt")
     edit(weights)
     torch.save(weights, folder / "audio_projector.pt")
-    return load_projector(Checkpoint.resolve(str(folder)), 64, 64)
+    return load_published(Checkpoint.resolve(str(folder)), 64, 64)
 
 
 def test_the_checkpoints_python_runs_only_with_consent(tiny, folder):
@@ -50,7 +50,7 @@ def test_an_unused_projector_weight_is_logged(folder, caplog):
 
 def test_a_projector_for_another_whisper_is_refused(tiny):
     with pytest.raises(UsageError, match="--whisper names the encoder"):
-        load_projector(tiny.backbone, 768, 64)
+        load_published(tiny.backbone, 768, 64)
 
 
 def test_a_missing_backbone_weight_is_an_error(tiny, folder):

@@ -2,8 +2,9 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
+from typing import TypeVar
 
 from tinyomni.catalog.tables import LOCATION_COLUMNS, TableError, column_key, read_rows
 from tinyomni.entry import Entry
@@ -11,6 +12,7 @@ from tinyomni.errors import UsageError
 from tinyomni.languages import language_code
 from tinyomni.locations import filesystem, is_web, redact, resolve, storable
 
+T = TypeVar("T")
 Origin = tuple[int, str] | None  # a row's number, and its manifest
 
 _COMMON_VOICE = "client_id"  # a column that marks its manifests
@@ -23,14 +25,21 @@ _TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d*\.?\d+(?:[eE][-+]?\d\d?)?)")
 
 def read_manifest(location: str, root: str | None = None) -> Iterator[tuple[Entry, Origin]]:
     """Each entry, and the row that it came from."""
+    return read_as(entry_of, location, root)
+
+
+def read_as(
+    make: Callable[[dict[str, str], int, str], T], location: str, root: str | None, also: Sequence[str] = ()
+) -> Iterator[tuple[T, Origin]]:
+    """`make` is given a row, its number, and the folder where its relative paths start."""
     name = storable(location)
     folder = posixpath.dirname(location.partition("?")[0] if is_web(location) else location)
     base = None if root is None else resolve(root)
     try:
-        for number, row in read_rows(location):
+        for number, row in read_rows(location, also):
             if any(map(str.strip, row.values())):
                 base = _default_root(folder, row) if base is None else base
-                yield _entry(row, number, base), (number, name)
+                yield make(row, number, base), (number, name)
     except TableError as error:
         raise UsageError(f"The manifest {name} cannot be read: {error}.") from None
 
@@ -63,7 +72,7 @@ def _default_root(folder: str, row: dict[str, str]) -> str:
     return folder
 
 
-def _entry(row: dict[str, str], number: int, folder: str) -> Entry:
+def entry_of(row: dict[str, str], number: int, folder: str) -> Entry:
     columns, is_common_voice = _columns(tuple(row))
     cells = {key: text for key, name in columns.items() if (text := row[name].strip())}
     named = [key for key in LOCATION_COLUMNS if key in cells]

@@ -3,7 +3,7 @@
 import csv
 import io
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from typing import IO, Any
@@ -34,7 +34,8 @@ def column_key(name: str) -> str:
     return name.strip().lower().replace(" ", "_")
 
 
-def read_rows(location: str) -> Rows:
+def read_rows(location: str, also: Sequence[str] = ()) -> Rows:
+    """A header is known by a location column, or by one of `also`."""
     extension = _extension(location)
     if extension in _SPREADSHEETS:
         raise TableError("it is a spreadsheet. Save it as CSV UTF-8")
@@ -47,7 +48,9 @@ def read_rows(location: str) -> Rows:
             lines = io.TextIOWrapper(file, "utf-8-sig").readlines()
         except UnicodeDecodeError:
             raise TableError("it is not UTF-8 text. Save it as UTF-8") from None
-    yield from _json_rows(lines) if extension in _JSON else _text_rows(lines, may_be_list=extension in _LISTS)
+    yield from (
+        _json_rows(lines) if extension in _JSON else _text_rows(lines, (*LOCATION_COLUMNS, *also), extension in _LISTS)
+    )
 
 
 def _extension(location: str) -> str:
@@ -81,10 +84,10 @@ def _as_text(record: dict[str, Any]) -> dict[str, str]:
     }
 
 
-def _text_rows(lines: list[str], may_be_list: bool) -> Rows:
-    if (found := _find_header(lines)) is None:
+def _text_rows(lines: list[str], keys: Sequence[str], may_be_list: bool) -> Rows:
+    if (found := _find_header(lines, keys)) is None:
         if not may_be_list:
-            raise TableError(f"it has no header with a column for the file. Name one {', '.join(LOCATION_COLUMNS)}")
+            raise TableError(f"it has no header with a column for the file. Name one {', '.join(keys)}")
         yield from ((number, {"path": line.strip()}) for number, line in enumerate(lines, 1) if line[0] != "#")
         return
     header_line, separator, header = found
@@ -97,12 +100,12 @@ def _text_rows(lines: list[str], may_be_list: bool) -> Rows:
         yield offset, dict(zip(names, cells, strict=False))
 
 
-def _find_header(lines: list[str]) -> tuple[int, str, list[str]] | None:
-    """The first line that names a location column, and its separator. A title may stand above it."""
+def _find_header(lines: list[str], keys: Sequence[str]) -> tuple[int, str, list[str]] | None:
+    """The first line that names one of the columns, and its separator. A title may stand above it."""
     for number, line in enumerate(lines[:_HEADER_WITHIN_LINES], 1):
         for separator in (_NO_SEPARATOR, "\t", ";", ",", "|"):
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-            if any(column_key(cell) in LOCATION_COLUMNS for cell in cells):
+            if any(column_key(cell) in keys for cell in cells):
                 return number, separator, cells
     return None
 

@@ -11,11 +11,13 @@ from torch import Tensor
 from transformers.video_utils import VideoMetadata
 
 from tinyomni.check.samples import Sample
+from tinyomni.media.mel import log_mel
 from tinyomni.model.choice import ModelChoice
 from tinyomni.model.linear import Module
 from tinyomni.model.loading import load_pretrained
 from tinyomni.model.placement import Placement
-from tinyomni.model.projector import load_projector
+from tinyomni.model.projector import load_projection
+from tinyomni.request import Speech
 
 _NEVER = -1  # a stop token that cannot occur
 
@@ -37,9 +39,7 @@ class Reference:
     def ear(self) -> tuple[Module, Module, Module]:
         whisper = load_pretrained(transformers.WhisperModel, self.choice.whisper, self.on.dtype)
         extractor = transformers.WhisperFeatureExtractor.from_pretrained(self.choice.whisper.folder())
-        width = self.model.config.text_config.hidden_size
-        projector = load_projector(self.choice.backbone, whisper.config.d_model, width)
-        return extractor, whisper.encoder.to(self.on.device), projector.to(self.on.device)
+        return extractor, whisper.encoder.to(self.on.device), load_projection(self.choice, self.on.device)
 
     @torch.no_grad()
     def generate(self, sample: Sample, steps: int, follow: list[int] | None = None) -> Trace:
@@ -90,8 +90,9 @@ class Reference:
         return self.ear[0](sound, sampling_rate=16_000, return_tensors="pt").input_features
 
     def hear(self, sound: np.ndarray) -> Tensor:
-        _, encoder, projector = self.ear
-        return projector(encoder(self.mel(sound).to(self.on.device, self.on.dtype)).last_hidden_state.float())
+        extractor, encoder, project = self.ear
+        features = encoder(self.mel(sound).to(self.on.device, self.on.dtype)).last_hidden_state
+        return project(features[0], Speech(log_mel(sound, extractor.feature_size)))[None]  # for its length alone
 
     def _transcription_ids(self, prompt: str, audio_tokens: int) -> Tensor:
         tokenizer = self.processor.tokenizer

@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from itertools import islice
@@ -47,7 +47,7 @@ class DecoderProcess:
         self.process.wait()
         self.connection.close()
 
-    def decode(self, entry: Entry, upcoming: Sequence[Entry] = ()) -> Iterator[Unit | Closing]:
+    def decode(self, entry: Entry, upcoming: Sequence[Entry] = ()) -> Generator[Unit | Closing, None, None]:
         """A crash is blamed on the file only if it recurs: the child may have been killed from outside."""
         given = 0
         for _ in range(_TRIES):

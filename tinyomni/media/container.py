@@ -1,6 +1,6 @@
 """Audio and video files, read once from start to end with PyAV."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -19,7 +19,7 @@ from tinyomni.media.soundtrack import Soundtrack
 from tinyomni.media.source import Source
 from tinyomni.media.tracks import choose_track, listen
 from tinyomni.media.truncation import find_truncation
-from tinyomni.media.units import Closing, DecodeSettings, Gap, MediaError, Unit
+from tinyomni.media.units import Closing, DecodeSettings, Gap, MediaError, Sound, Unit
 from tinyomni.media.windows import Windows
 
 _TOO_LONG = f"the recording is longer than the limit of {MAX_DURATION_S // 3600} hours. Give it ranges in a manifest"
@@ -42,6 +42,16 @@ def decode_container(source: Source, entry: Entry, settings: DecodeSettings, clo
             yield from player.play()
 
 
+class _Samples:
+    """In place of the model's windows."""
+
+    def push(self, items: Iterable[Sound | Gap]) -> Iterator[Unit]:
+        return (Unit("speech", item, item.start, item.end) for item in items if isinstance(item, Sound))
+
+    def flush(self) -> Iterator[Unit]:
+        return iter(())
+
+
 class _Player:
     def __init__(
         self, source: Source, demuxer: Demuxer, entry: Entry, settings: DecodeSettings, closing: Closing
@@ -49,12 +59,13 @@ class _Player:
         self.demuxer, self.closing, self.start = demuxer, closing, entry.start or 0.0
         self.limit = self.start + MAX_DURATION_S
         self.stop = min(entry.end or self.limit, self.limit)
-        self.windows = Windows(settings.window_s, settings.mel_bins, closing.gaps)
+        is_for_model = settings.sound == "windows"
+        self.windows = Windows(settings.window_s, settings.mel_bins, closing.gaps) if is_for_model else _Samples()
         self.tracks: dict[Any, Soundtrack | Footage] = {}
         if self.stop == self.limit and _reaches(source, demuxer, self.limit):
             raise MediaError(_TOO_LONG)
         streams = demuxer.container.streams
-        if (number := choose_track(source, demuxer, entry)) is not None:
+        if settings.sound != "none" and (number := choose_track(source, demuxer, entry)) is not None:
             closing.kind, closing.sound = "audio", (self.start, self.start)
             if self._has_decoder(sound := streams.audio[number]):
                 closing.heard_track, self.tracks[sound] = number, Soundtrack(demuxer, self.start, self.stop)
@@ -62,7 +73,7 @@ class _Player:
                 closing.flags.append("more_audio_tracks")
         if videos := [stream for stream in streams.video if not stream.disposition & Disposition.attached_pic]:
             closing.kind, video = "video", videos[0]
-            if self._has_decoder(video):
+            if settings.footage and self._has_decoder(video):
                 width, height = video.codec_context.width, video.codec_context.height
                 if width * height > MAX_FRAME_PIXELS:
                     raise MediaError(f"a frame has {width}×{height} pixels; the limit is {MAX_FRAME_PIXELS:,}")

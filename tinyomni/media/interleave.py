@@ -45,7 +45,5 @@ class Interleaver:
                 self.held.popleft()
         samples = np.zeros(round((end - start) * SAMPLE_RATE), np.float32)
         for sound in self.held:
-            offset = round((sound.start - start) * SAMPLE_RATE)
-            inside = sound.samples[max(0, -offset) : max(0, len(samples) - offset)]
-            samples[max(0, offset) :][: len(inside)] = inside
+            sound.copy_into(samples, start)
         return samples

@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from tinyomni.geometry import Geometry
+from tinyomni.media.mel import SAMPLE_RATE
 from tinyomni.request import Clip, Picture, Speech
 from tinyomni.window import Window
 
@@ -26,6 +27,8 @@ class DecodeSettings:
     scene_frames: int
     av_captions: bool = False
     storage_options: dict[str, Any] = field(default_factory=dict, repr=False)
+    sound: Literal["windows", "samples", "none"] = "windows"  # the other two are for copying media out
+    footage: bool = True
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,9 @@ class Unit:
     """One request's worth of a file."""
 
     role: Role
-    media: Window | Picture | Clip | tuple[Clip | Speech | str, ...] | None  # None: blank, and not for the model
+    media: (
+        "Window | Sound | Picture | Clip | tuple[Clip | Speech | str, ...] | None"  # None: blank, and not for the model
+    )
     start: float = 0.0  # seconds on the player's clock
     end: float = 0.0
     language: str | None = None  # these two are the manifest's
@@ -47,6 +52,16 @@ class Sound:
 
     start: float
     samples: np.ndarray
+
+    @property
+    def end(self) -> float:
+        return self.start + len(self.samples) / SAMPLE_RATE
+
+    def copy_into(self, stretch: np.ndarray, start: float) -> None:
+        """As much of it as falls within a stretch of samples that begins at that time."""
+        offset = round((self.start - start) * SAMPLE_RATE)
+        inside = self.samples[max(0, -offset) : max(0, len(stretch) - offset)]
+        stretch[max(0, offset) :][: len(inside)] = inside
 
 
 @dataclass(frozen=True)

@@ -11,13 +11,13 @@ import torch
 from torch import Tensor
 
 from tinyomni.errors import UsageError
+from tinyomni.model.defaults import AUDIO_END, AUDIO_PAD, AUDIO_START
 from tinyomni.model.head import Head, Prompt, read_tokens
 from tinyomni.model.linear import Module
 from tinyomni.model.placement import Placement, send
 from tinyomni.model.template import USER_TEXT, TemplateTokenizer
 from tinyomni.request import Clip, Picture, Request, Result, Speech
 
-AUDIO_START, AUDIO_PAD, AUDIO_END = "<|audio_start|>", "<|audio_pad|>", "<|audio_end|>"
 _THINKING = re.compile(r"\A(?:.*</think>|\s*<think>.*)", re.DOTALL)
 
 
@@ -42,14 +42,15 @@ class Backbone(Head):
         model: Module,
         load_vision: Callable[[], Module],
         processor: Module,
-        hearing: Hearing | None,
+        hears: bool,
         on: Placement,
     ) -> None:
         self.load_vision = load_vision
-        self.processor, self.tokenizer, self.hearing, self.on = processor, processor.tokenizer, hearing, on
+        self.processor, self.tokenizer, self.on = processor, processor.tokenizer, on
         self.template = TemplateTokenizer(self.tokenizer)
         self.chat = lru_cache(64)(self._chat)
-        needed = [*self.picture_tokens, *([AUDIO_START, AUDIO_PAD, AUDIO_END] if hearing else [])]
+        self.hearing: Hearing | None = None  # set where prompts may hold sound
+        needed = [*self.picture_tokens, *([AUDIO_START, AUDIO_PAD, AUDIO_END] if hears else [])]
         if missing := [token for token in needed if token not in self.template.controls]:
             raise UsageError(f"The model's tokenizer lacks {', '.join(missing)}. Fetch the model again.")
         self.placeholders = {self.template.controls[t] for t in needed if t not in (AUDIO_START, AUDIO_END)}
@@ -61,11 +62,14 @@ class Backbone(Head):
             if source.eos_token_id is not None
             for token in np.ravel(source.eos_token_id)
         )
-        self.take(model)
+        self.keep_for_tower(model)
+
+    @abstractmethod
+    def keep_for_tower(self, model: Module) -> None: ...
 
     @abstractmethod
     def take(self, model: Module) -> None:
-        """Builds the decoder, and keeps what the vision tower will need."""
+        """Builds the decoder out of the model's weights."""
 
     @abstractmethod
     def patches(self, part: Picture | Clip) -> Tensor:
@@ -99,38 +103,43 @@ class Backbone(Head):
                 if not isinstance(part, str):
                     yield from [Block(next(heard))] if isinstance(part, Speech) else next(seen)
 
-        return [self._embed(self._tokenize(request), blocks(request), request.max_tokens) for request in requests]
+        table = self.decoder.embedding
+        return [embed(table, self.placeholders, self.tokenize(r), blocks(r), r.max_tokens) for r in requests]
 
-    def _tokenize(self, request: Request) -> list[int]:
+    def tokenize(self, request: Request) -> list[int]:
         texts = [part for part in request.parts if isinstance(part, str)]
         if request.is_transcription:  # the projector was trained without the chat template
             return self.template.encode("".join(map(inline, request.parts)), texts)
         return self.template.encode(self.skeleton(request.parts), [text.strip() for text in texts])
-
-    def _embed(self, skeleton_ids: list[int], blocks: Iterator[Block], max_tokens: int) -> Prompt:
-        ids: list[int] = []
-        places, inserts, position = [], [], 0
-        for token in skeleton_ids:
-            count, offsets = 1, np.zeros((1, 3), np.int64)
-            if token in self.placeholders:
-                block = next(blocks)
-                inserts.append((len(ids), block.rows))
-                count = len(block.rows)
-                offsets = np.indices((1, *block.grid)).reshape(3, -1).T if block.grid else np.arange(count)[:, None]
-            ids += [token] * count
-            places.append(np.broadcast_to(offsets + position, (count, 3)))
-            position += int(offsets.max()) + 1
-        embeddings = self.decoder.embedding[send(ids, self.on.device)]
-        for start, rows in inserts:
-            embeddings[start : start + len(rows)] = rows
-        positions = send(np.concatenate(places), self.on.device)
-        return Prompt(ids, embeddings, positions, position, max_tokens)
 
     def read(self, request: Request, tokens: list[int], logprobs: list[float]) -> Result:
         result = read_tokens(self.tokenizer, tokens, logprobs, self.stop_tokens)
         if _THINKING.match(result.text):
             return replace(result, text=_THINKING.sub("", result.text).strip(), logprobs=())
         return result
+
+
+def embed(
+    table: Tensor, placeholders: set[int], skeleton_ids: list[int], blocks: Iterator[Block], max_tokens: int
+) -> Prompt:
+    """Each placeholder gives way to the next block."""
+    ids: list[int] = []
+    places, inserts, position = [], [], 0
+    for token in skeleton_ids:
+        count, offsets = 1, np.zeros((1, 3), np.int64)
+        if token in placeholders:
+            block = next(blocks)
+            inserts.append((len(ids), block.rows))
+            count = len(block.rows)
+            offsets = np.indices((1, *block.grid)).reshape(3, -1).T if block.grid else np.arange(count)[:, None]
+        ids += [token] * count
+        places.append(np.broadcast_to(offsets + position, (count, 3)))
+        position += int(offsets.max()) + 1
+    embeddings = table[send(ids, table.device)]
+    for start, rows in inserts:
+        embeddings[start : start + len(rows)] = rows
+    positions = send(np.concatenate(places), table.device)
+    return Prompt(ids, embeddings, positions, position, max_tokens)
 
 
 def inline(part: Speech | Picture | Clip | str) -> str:

@@ -15,6 +15,7 @@ from tinyomni.model.defaults import ALIASES
 
 PROJECTOR_CODE = "audio_projector.py"
 PROJECTOR_WEIGHTS = "audio_projector.pt"
+OWN_PROJECTOR_CONFIG, OWN_PROJECTOR_WEIGHTS = "projector.json", "projector.safetensors"
 _RESAMPLE_BICUBIC = 3
 
 
@@ -78,8 +79,13 @@ class Checkpoint:
         return f"{self.name}@{self.revision[:12]}"
 
     @property
+    def address(self) -> str:
+        """What finds this version again, from any working folder."""
+        return str(Path(self.name).absolute()) if self.is_local else f"{self.name}@{self.revision}"
+
+    @property
     def has_projector(self) -> bool:
-        return PROJECTOR_CODE in self.files or PROJECTOR_WEIGHTS in self.files
+        return any(name in self.files for name in (PROJECTOR_CODE, PROJECTOR_WEIGHTS, OWN_PROJECTOR_CONFIG))
 
     def path(self, file: str) -> Path:
         if self.is_local:

@@ -10,6 +10,7 @@ DEFAULT_MODEL = "tinyomni-es"
 DEFAULT_WHISPER = "openai/whisper-small"
 ALIASES = {DEFAULT_MODEL: "RamsesCamas/TinyOmni-ES-0.8B", "lite": "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"}
 
+AUDIO_START, AUDIO_PAD, AUDIO_END = "<|audio_start|>", "<|audio_pad|>", "<|audio_end|>"
 SPEECH_PROMPT = "Transcribe el siguiente audio en español:\n"
 FUSED_LANGUAGE = "es"
 AV_PROMPT = "Describe en español lo que se ve y se oye en este video."

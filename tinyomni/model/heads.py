@@ -1,10 +1,9 @@
 """Builds each network when a request first needs it, and says which head serves a request."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from functools import cached_property, partial
 
-import torch
 from torch import Tensor
 from transformers import (
     AutoConfig,
@@ -15,11 +14,13 @@ from transformers import (
 )
 
 from tinyomni.model.backbone import Backbone
+from tinyomni.model.checkpoint import Checkpoint
 from tinyomni.model.choice import ModelChoice
 from tinyomni.model.head import Head
+from tinyomni.model.linear import Module
 from tinyomni.model.loading import load_pretrained
 from tinyomni.model.placement import Placement
-from tinyomni.model.projector import load_projector
+from tinyomni.model.projector import load_projection
 from tinyomni.model.qwen import Qwen
 from tinyomni.model.smolvlm import SmolVLM
 from tinyomni.model.whisper import WhisperEncoder
@@ -38,15 +39,10 @@ class Heads:
 
     @cached_property
     def backbone(self) -> Backbone:
-        checkpoint, kind = self.choice.backbone, _BACKBONES[self.choice.backbone.family]
-        config = AutoConfig.from_pretrained(checkpoint.folder())
-        vision = {"config": deepcopy(config.vision_config), "key_mapping": {kind.vision_prefix: ""}}
-        setattr(config.vision_config, kind.vision_depth, 0)  # the ViT's layers are read when a picture comes
-        model = load_pretrained(AutoModelForImageTextToText, checkpoint, self.on.dtype, config=config)
-        load_vision = partial(load_pretrained, AutoModel, checkpoint, self.on.dtype, **vision)
-        processor = AutoProcessor.from_pretrained(checkpoint.folder())
-        hearing = self._hear if self.choice.asr == "fused" else None
-        return kind(model, load_vision, processor, hearing, self.on)
+        backbone, model = load_backbone(self.choice.backbone, hears := self.choice.asr == "fused", self.on)
+        backbone.hearing = self._hear if hears else None
+        backbone.take(model)
+        return backbone
 
     @cached_property
     def whisper(self) -> WhisperHead:
@@ -59,10 +55,18 @@ class Heads:
         return WhisperEncoder(model.model.encoder, self.on, self.thin_padding)
 
     @cached_property
-    def _projector(self) -> torch.nn.Module:
-        width = self.backbone.decoder.embedding.shape[1]
-        return load_projector(self.choice.backbone, self.encoder.width, width).to(self.on.device)
+    def _projection(self) -> Callable[[Tensor, Speech], Tensor]:
+        return load_projection(self.choice, self.on.device)
 
     def _hear(self, windows: Sequence[Speech]) -> list[Tensor]:
-        # One window at a time and in float32, as on the model card: the class is not ours, and may not batch.
-        return [self._projector(features[None].float())[0] for features in self.encoder(windows)]
+        return list(map(self._projection, self.encoder(windows), windows))
+
+
+def load_backbone(checkpoint: Checkpoint, hears: bool, on: Placement) -> tuple[Backbone, Module]:
+    """What builds prompts, and transformers' model: the engine takes its weights, and a trainer keeps it whole."""
+    kind, config = _BACKBONES[checkpoint.family], AutoConfig.from_pretrained(checkpoint.folder())
+    vision = {"config": deepcopy(config.vision_config), "key_mapping": {kind.vision_prefix: ""}}
+    setattr(config.vision_config, kind.vision_depth, 0)  # the ViT's layers are read when a picture comes
+    model = load_pretrained(AutoModelForImageTextToText, checkpoint, on.dtype, config=config)
+    load_vision = partial(load_pretrained, AutoModel, checkpoint, on.dtype, **vision)
+    return kind(model, load_vision, AutoProcessor.from_pretrained(checkpoint.folder()), hears, on), model

@@ -1,52 +1,125 @@
-"""Loads the checkpoint's own projector class. Weights cannot tell its activation or pooling, so none is guessed."""
+"""The network from Whisper's features to the backbone's embeddings: built from its config, or the publisher's."""
 
-import importlib.util
-import logging
-import sys
-from types import ModuleType
+import hashlib
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
 
 import torch
+import torch.nn.functional as F
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
 
 from tinyomni.errors import UsageError
-from tinyomni.model.checkpoint import PROJECTOR_CODE, PROJECTOR_WEIGHTS, Checkpoint
+from tinyomni.model.checkpoint import OWN_PROJECTOR_WEIGHTS, Checkpoint
+from tinyomni.model.choice import ModelChoice
+from tinyomni.model.projector_config import ProjectorConfig
+from tinyomni.model.published import load_published
+from tinyomni.request import Speech
 
-logger = logging.getLogger(__name__)
-
-
-def build_projector(checkpoint_code: ModuleType, whisper_width: int, backbone_width: int) -> torch.nn.Module:
-    return checkpoint_code.AudioProjector(
-        whisper_dim=whisper_width, qwen_dim=backbone_width, hidden_dim=2048, dropout=0.1
-    )
-
-
-def import_projector_code(path: str) -> ModuleType:
-    spec = importlib.util.spec_from_file_location("audio_projector", path)
-    assert spec is not None and spec.loader is not None
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+_HIDDEN_WIDTHS = {"compact": 1024, "card": 2048}
+_COMPACT_STACK = 8  # frames of 20 ms, which makes 6.25 tokens a second
+_COMPACT_FRAME_WIDTH = 128  # narrowed before stacking, or the first matrix would dwarf the rest
 
 
-def load_projector(checkpoint: Checkpoint, whisper_width: int, backbone_width: int) -> torch.nn.Module:
-    """Runs the checkpoint's Python file: `choose_model` has obtained the user's consent."""
-    try:
-        code = import_projector_code(str(checkpoint.path(PROJECTOR_CODE)))
-        projector, twin = (build_projector(code, whisper_width, backbone_width) for _ in range(2))
-        weights = torch.load(checkpoint.path(PROJECTOR_WEIGHTS), map_location="cpu", weights_only=True)
-        report = projector.load_state_dict(weights, strict=False)
-    except Exception as error:
+class Stack(nn.Module):
+    """Sets neighbouring frames side by side. The last token is filled up with zeros."""
+
+    def __init__(self, frames: int) -> None:
+        super().__init__()
+        self.frames = frames
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.pad(x, (0, 0, 0, -len(x) % self.frames)).reshape(-1, self.frames * x.shape[1])
+
+
+class Pool(Stack):
+    def forward(self, x: Tensor) -> Tensor:
+        return x.unfold(0, self.frames, self.frames).mean(-1)
+
+
+_LAYERS: dict[str, Callable[..., nn.Module]] = {
+    "linear": nn.Linear, "layer_norm": nn.LayerNorm, "rms_norm": nn.RMSNorm, "gelu": nn.GELU, "silu": nn.SiLU,
+    "relu": nn.ReLU, "stack": Stack, "pool": Pool,
+}  # fmt: skip
+
+
+class Projector(nn.Module):
+    def __init__(self, spec: ProjectorConfig) -> None:
+        super().__init__()
+        self.spec = spec
+        self.layers = nn.Sequential(*(_layer(**layer) for layer in spec.layers))
+
+    def forward(self, windows: Sequence[Tensor]) -> list[Tensor]:
+        """Each window's [frames, width] → [tokens, the backbone's width]."""
+        return [self.layers(features.float()) for features in windows]
+
+    def heard(self, features: Tensor, window: Speech) -> Tensor:
+        """Those of the encoder's frames that it takes."""
+        return features[: window.mel.shape[1] // 2] if self.spec.drops_padding else features
+
+    def save(self, folder: Path) -> None:
+        self.spec.save(folder)
+        save_file(self.layers.state_dict(), folder / OWN_PROJECTOR_WEIGHTS)
+
+
+def _layer(type: str, **arguments: Any) -> nn.Module:
+    return _LAYERS[type](**arguments)
+
+
+def new_projector(choice: ModelChoice, shape: str, stack: int | None = None, hidden: int | None = None) -> Projector:
+    """With random weights. Its last norm keeps tokens at the scale of the embeddings."""
+    (whisper_width, backbone_width), is_compact = choice.widths, shape == "compact"
+    stack, hidden = stack or _COMPACT_STACK, hidden or _HIDDEN_WIDTHS[shape]
+
+    def linear(inputs: int, outputs: int) -> dict[str, Any]:
+        return {"type": "linear", "in_features": inputs, "out_features": outputs}
+
+    def norm(width: int) -> dict[str, Any]:
+        return {"type": "layer_norm", "normalized_shape": width}
+
+    first = [linear(whisper_width, hidden)]
+    if is_compact:
+        narrow = _COMPACT_FRAME_WIDTH
+        first = [linear(whisper_width, narrow), {"type": "stack", "frames": stack}, linear(stack * narrow, hidden)]
+    layers = [norm(whisper_width), *first, {"type": "gelu"}, linear(hidden, backbone_width), norm(backbone_width)]
+    encoder = (choice.whisper.address, encoder_digest(choice.whisper))
+    return Projector(ProjectorConfig(layers, is_compact, is_compact, 0, *encoder))
+
+
+def load_own(choice: ModelChoice) -> Projector:
+    config, name = choice.projector, choice.backbone.name
+    assert config is not None
+    if config.encoder_digest != encoder_digest(choice.whisper):
         raise UsageError(
-            f"The projector of {checkpoint.name} does not load ({' '.join(str(error).split())}). "
-            "Check that --whisper names the encoder it was trained on, or use --asr whisper."
-        ) from error
-    # Two instances differ exactly where initialization is random.
-    ours, theirs = projector.state_dict(), twin.state_dict()
-    if random := [key for key in report.missing_keys if not torch.equal(ours[key], theirs[key])]:
-        raise UsageError(
-            f"{PROJECTOR_WEIGHTS} of {checkpoint.name} lacks {', '.join(random)}, which would stay random. "
-            "Fetch the model again, or use --asr whisper."
+            f"The projector of {name} was trained on the encoder of {config.whisper}, and {choice.whisper.name} "
+            "is another. Give --whisper that one, or a copy of it."
         )
-    for problem, keys in (("keeps its initial values for", report.missing_keys), ("ignores", report.unexpected_keys)):
-        if keys:
-            logger.warning("The projector of %s %s %s.", checkpoint.name, problem, ", ".join(keys))
-    return projector.float().eval().requires_grad_(False)
+    try:
+        projector = Projector(config)
+        projector.layers.load_state_dict(load_file(choice.backbone.path(OWN_PROJECTOR_WEIGHTS)))
+    except Exception as error:
+        cause = " ".join(str(error).split())
+        raise UsageError(f"The projector of {name} does not load ({cause}). Fetch the model again.") from error
+    return projector.eval().requires_grad_(False)
+
+
+def load_projection(choice: ModelChoice, device: torch.device) -> Callable[[Tensor, Speech], Tensor]:
+    """From a window's features [1500, width] to its tokens, in float32."""
+    if choice.projector is not None:
+        own = load_own(choice).to(device)
+        return lambda features, window: own([own.heard(features, window)])[0]
+    published = load_published(choice.backbone, *choice.widths).to(device)
+    # One window at a time, as on the model card: the class is not ours, and may not batch.
+    return lambda features, _: published(features[None].float())[0]
+
+
+def encoder_digest(whisper: Checkpoint) -> str:
+    """Tells encoders apart by their weights, wherever they are kept. Another of the same width would give nonsense."""
+    digests = []
+    for name in (name for name in whisper.files if name.endswith(".safetensors")):
+        with safe_open(whisper.path(name), "pt") as file:
+            weights = (file.get_tensor(key) for key in file.keys() if key.startswith("model.encoder."))  # noqa: SIM118
+            digests += [hashlib.sha256(weight.half().numpy().tobytes()).digest() for weight in weights]
+    return hashlib.sha256(b"".join(sorted(digests))).hexdigest()[:40]

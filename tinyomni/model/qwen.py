@@ -29,6 +29,8 @@ class Qwen(Backbone):
 
     def take(self, model: Module) -> None:
         self.decoder = _decoder(model, self.on)
+
+    def keep_for_tower(self, model: Module) -> None:
         self.vision = model.config.vision_config
 
     @cached_property

@@ -15,7 +15,7 @@ from tokenizers.pre_tokenizers import ByteLevel
 
 from tinyomni.model.checkpoint import PROJECTOR_CODE, PROJECTOR_WEIGHTS
 from tinyomni.model.linear import Module
-from tinyomni.model.projector import build_projector, import_projector_code
+from tinyomni.model.published import build_projector, import_projector_code
 
 # Offsets from the end of the ordinary vocabulary, so that the full size has the published ids.
 _CONTROL_TOKENS = {

@@ -27,6 +27,8 @@ class SmolVLM(Backbone):
 
     def take(self, model: Module) -> None:
         self.decoder = _decoder(model, self.on)
+
+    def keep_for_tower(self, model: Module) -> None:
         self.connector = model.model.connector
 
     @cached_property

@@ -1,23 +1,21 @@
 """Sends files round until each has its row, whatever becomes of the workers."""
 
-import logging
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 
 import ray
 
 from tinyomni.check.verdict import Record, require_agreement
 from tinyomni.config import JobConfig
 from tinyomni.display import count, say
-from tinyomni.errors import JobError, UsageError
-from tinyomni.locations import explain
+from tinyomni.errors import JobError
 from tinyomni.media.units import Closing
 from tinyomni.pipeline.actors import check_model
 from tinyomni.pipeline.assembly import Assembly
 from tinyomni.pipeline.breaker import Breaker
 from tinyomni.pipeline.cluster import await_gpus, check_local_paths, live_nodes
+from tinyomni.pipeline.failures import plain_ray_failures
 from tinyomni.pipeline.messages import Message, Report
 from tinyomni.pipeline.pools import Pools, size_pools
 from tinyomni.pipeline.progress import Standing, show_progress
@@ -44,7 +42,10 @@ class Flow:
         self.warned: set[str] = set()
 
     def run(self) -> None:
-        with ray_session(), _plain_ray_failures():
+        with (
+            ray_session(),
+            plain_ray_failures("Finished files are saved; mend the cause, and the same command does the rest"),
+        ):
             pools = self._prepare(had_gpus=False)
             say(f"Doing {count(self.total, 'file')} with {pools}.")
             _check_new_checkpoint(self.recipe, pools)
@@ -150,30 +151,3 @@ def _check_new_checkpoint(recipe: Recipe, pools: Pools) -> None:
     task = ray.remote(num_cpus=pools.model_cpus, num_gpus=min(1, pools.models_per_gpu), max_calls=1)(check_model)
     require_agreement(recipe.choice, ray.get(task.remote(recipe, pools.threads)))
     record.save()
-
-
-@contextmanager
-def _plain_ray_failures() -> Iterator[None]:
-    """Silences Ray Data's log, and gives a worker's failure as one sentence."""
-    logger = logging.getLogger("ray.data")
-    level = logger.level
-    logger.setLevel(logging.CRITICAL)
-    try:
-        yield
-    except ray.exceptions.RayError as error:
-        cause = _first_cause(error)
-        if isinstance(cause, UsageError | JobError):
-            raise cause from None
-        reason = explain(Exception(str(cause).strip().rpartition("\n")[2])).rstrip(".")
-        raise JobError(
-            f"A worker failed ({type(cause).__name__}: {reason}). Finished files are saved; "
-            "mend the cause, and the same command does the rest."
-        ) from error
-    finally:
-        logger.setLevel(level)
-
-
-def _first_cause(error: BaseException) -> BaseException:
-    while type(error) not in (UsageError, JobError) and (inner := getattr(error, "cause", None) or error.__cause__):
-        error = inner
-    return error

@@ -58,7 +58,10 @@ def _speech(transcripts: Sequence[Transcript], closing: Closing) -> dict[str, An
     heard = [segment for transcript in transcripts for segment in transcript.segments]
     notes = [*closing.gaps, *(Gap(*gap) for transcript in transcripts for gap in transcript.gaps)]
     segments, gaps = cover(heard, notes, *closing.sound)
+    opinions = [(segment.second_opinion or (None, None)) for segment in segments]
+    has_opinions = any(segment.second_opinion for segment in segments)
     return {
+        "second_opinions": [{"text": text, "agreement": share} for text, share in opinions] if has_opinions else None,
         "transcript": " ".join(segment.text for segment in segments),
         "segments": list(map(_segment, segments)),
         "gaps": [_times(gap) | {"reason": gap.reason} for gap in gaps],

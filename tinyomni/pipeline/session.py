@@ -22,13 +22,13 @@ def joins_cluster() -> bool:
     return os.environ.get("RAY_ADDRESS", "") not in ("", "local")
 
 
-def check_output_survives(out: str) -> None:
+def check_output_survives(out: str, option: str = "--out") -> None:
     if not joins_cluster() or is_remote(out):
         return
     path, folder = Path(out.removeprefix("file://")).expanduser(), job_folder()
     if not path.is_absolute() or (folder and path.resolve().is_relative_to(folder)):
         raise UsageError(
-            f"On a cluster, --out {out} would be lost with Ray's temporary working folder. "
+            f"On a cluster, {option} {out} would be lost with Ray's temporary working folder. "
             "Give an absolute path on shared storage, or a URI such as s3://bucket/results."
         )
 

@@ -30,7 +30,7 @@ def exclusive(folder: Folder) -> Iterator[None]:
 
 
 def _refusal(folder: Folder) -> UsageError:
-    return UsageError(f"Another run is writing to {folder.uri}. Wait for it, or give another --out.")
+    return UsageError(f"Another run is writing to {folder.uri}. Wait for it, or write somewhere else.")
 
 
 @contextmanager

@@ -6,9 +6,11 @@ import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import accumulate, pairwise
 from typing import Any, TypeVar
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from tinyomni import locations
@@ -52,6 +54,13 @@ class Parts(Folder):
         with ThreadPoolExecutor(_PARTS_AT_ONCE) as threads:
             for start in range(0, len(names), _PARTS_AT_ONCE):
                 yield from threads.map(lambda name: self.table(name, columns), names[start : start + _PARTS_AT_ONCE])
+
+    def newest(self, names: Sequence[str]) -> list[pa.Array]:
+        """For each part, which of its rows no later one has replaced."""
+        ids = [table.replace_schema_metadata() for table in self.tables(names, ["id"])]
+        table = pa.concat_tables(ids) if ids else SCHEMA.empty_table()
+        is_newest = pc.is_in(pa.arange(0, len(table)), newest_rows(table))
+        return [is_newest[start:end] for start, end in pairwise(accumulate(map(len, ids), initial=0))]
 
     def write(self, name: str, table: pa.Table, settings: Mapping[str, Any]) -> None:
         buffer, facts = pa.BufferOutputStream(), {FORMAT_KEY: str(FORMAT_VERSION), SETTINGS_KEY: json.dumps(settings)}

@@ -46,10 +46,11 @@ SCHEMA = pa.schema(
         ("model", _TEXT),
         ("run_id", _TEXT),
         ("processed_at", pa.timestamp("us", "UTC")),
+        ("second_opinions", pa.list_(pa.struct([("text", _TEXT), ("agreement", _NUMBER)]))),
     ]
 )
 
-ROLE_COLUMNS = {"speech": ("transcript", "segments", "gaps"), "scene": ("caption", "scenes")}
+ROLE_COLUMNS = {"speech": ("transcript", "segments", "gaps", "second_opinions"), "scene": ("caption", "scenes")}
 
 
 def assess(row: dict[str, Any]) -> dict[str, Any]:

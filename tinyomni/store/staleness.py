@@ -9,7 +9,8 @@ _HEARING = {"whisper", "window_s"}
 _CAPTIONING = {"model", "precision", "max_caption_tokens"}
 _DEPENDS_ON: dict[Role, set[str]] = {
     "speech": _HEARING
-    | {"asr", "precision", "language", "word_times", "thin_padding", "speech_prompt", "max_speech_tokens"},
+    | {"asr", "precision", "language", "thin_padding", "speech_prompt", "max_speech_tokens"}
+    | {"word_times", "second_opinion"},
     "page": _CAPTIONING | {"image_prompt", "max_pixels"},
     "scene": _CAPTIONING | {"video_prompt", "frame_pixels", "scene_frames", "av_captions"},
 }

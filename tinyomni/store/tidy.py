@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tinyomni.store.parts import Parts, newest_rows, parts_among, settings_of
+from tinyomni.store.parts import Parts, parts_among, settings_of
 
 SMALL_PARTS = 8  # fewer are not worth joining
 _SMALL_BYTES, _JOINED_BYTES = 4 * 2**20, 16 * 2**20
@@ -15,16 +15,10 @@ _SMALL_BYTES, _JOINED_BYTES = 4 * 2**20, 16 * 2**20
 
 def drop_rows(parts: Parts, vanished: Collection[str] = ()) -> None:
     """Those of vanished files, and those that a newer row has replaced."""
-    names = parts.names()
-    ids = [table.replace_schema_metadata() for table in parts.tables(names, ["id"])]
-    if not ids:
-        return
-    table = pa.concat_tables(ids)
-    is_newest = pc.is_in(pa.arange(0, len(table)), newest_rows(table))
-    is_kept = pc.and_not(is_newest, pc.is_in(table["id"], pa.array(vanished, pa.string())))
-    start = 0
-    for name, own in zip(names, ids, strict=True):
-        kept, start = is_kept.slice(start, len(own)), start + len(own)
+    names, gone = parts.names(), pa.array(vanished, pa.string())
+    for name, kept in zip(names, parts.newest(names), strict=True):
+        if vanished:
+            kept = pc.and_not(kept, pc.is_in(parts.table(name, ["id"])["id"], gone))
         if not pc.any(kept).as_py():
             parts.remove(name)
         elif not pc.all(kept).as_py():

@@ -33,6 +33,7 @@ class Segment:
     confidence: float | None
     flags: tuple[str, ...]
     words: tuple[Word, ...] | None
+    second_opinion: tuple[str, float] | None = None  # Whisper's text, and how well it agrees
 
 
 def make_segments(

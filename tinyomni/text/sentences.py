@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-_UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"  # Thai, Lao, Japanese and Chinese: a character is a word
-_WORD = re.compile(rf"\s*(?:[^\w\s]+\s+)*(?:[{_UNSPACED}][^\w\s]*|[^\s{_UNSPACED}]+(?:\s+[?!;:»%]+(?!\S))?)")
+UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"  # Thai, Lao, Japanese and Chinese: a character is a word
+_WORD = re.compile(rf"\s*(?:[^\w\s]+\s+)*(?:[{UNSPACED}][^\w\s]*|[^\s{UNSPACED}]+(?:\s+[?!;:»%]+(?!\S))?)")
 _CLOSERS = r"""["'”’»)\]]*$"""
 _SENTENCE_END, _CLAUSE_END = re.compile(r"[.!?…。！？؟।]" + _CLOSERS), re.compile(r"[,;:，、；]" + _CLOSERS)  # noqa: RUF001
 _ABBREVIATION = re.compile(

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tinyomni.request import Request, Result, Speech, Task
+from tinyomni.text.comparing import share_out
 from tinyomni.text.segments import LONGEST_S, Segment, make_segments
 from tinyomni.text.sentences import sentence_ends, split_words
 from tinyomni.text.timing import place_words, utterances
@@ -46,6 +47,7 @@ class Transcriber:
     prompt: str
     max_tokens: int
     word_times: bool
+    second_opinion: bool = False
 
     def __call__(self, window: Window, splits: int = 0) -> Task[Transcript]:
         speech = Speech(window.mel, is_reused=True)
@@ -53,7 +55,7 @@ class Transcriber:
         can_split = len(window) >= _SHORTEST_TO_SPLIT
         if "loop" in result.flags and not can_split:
             retried = yield replace(request, no_repeats=True)
-            result = result if retried.flags or retried.error else replace(retried, language=result.language)
+            result = result if retried.flags or retried.error else _in_place_of(result, retried)
         if result.error:
             return failed_transcript(window, result.error)
         if result.flags and can_split:
@@ -90,7 +92,7 @@ class Transcriber:
         """Whisper always hears first: only it can tell the language, and that nobody speaks."""
         request = Request((speech,), self.max_tokens, self.language, for_whisper=True)
         heard = None
-        if self.fused_language and window.voice_s >= _SHORTEST_VOICE_S:
+        if self.fused_language and not self.second_opinion and window.voice_s >= _SHORTEST_VOICE_S:
             heard = yield replace(request, max_tokens=0)
         if heard is None or heard.error or heard.language != self.fused_language or heard.no_speech >= _NO_SPEECH:
             heard = yield request
@@ -101,7 +103,9 @@ class Transcriber:
         request = Request((speech, self.prompt), self.max_tokens)
         result = yield request
         result = replace(result, no_speech=heard.no_speech, rival_language=heard.rival_language)
-        return request, replace(result, language=heard.language)
+        return request, replace(
+            result, language=heard.language, second_opinion=heard.text if self.second_opinion else None
+        )
 
     def _place(
         self, window: Window, speech: Speech, words: list[str], language: str | None
@@ -126,11 +130,18 @@ class Transcriber:
         }
         result = replace(result, flags=(*result.flags, *(flag for flag, holds in notes.items() if holds)))
         segments = make_segments(window, result, words, frames, self.word_times)
+        if result.second_opinion is not None:
+            opinions = share_out([segment.text for segment in segments], result.second_opinion)
+            segments = [replace(each, second_opinion=other) for each, other in zip(segments, opinions, strict=True)]
         return Transcript(tuple(map(_with_confidence_flag, segments)))
 
 
 def failed_transcript(window: Window, error: str) -> Transcript:
     return Transcript(gaps=_gaps(window, "model_error"), error=error)
+
+
+def _in_place_of(first: Result, retried: Result) -> Result:
+    return replace(retried, language=first.language, second_opinion=first.second_opinion)
 
 
 def _is_invented(window: Window, result: Result) -> bool:

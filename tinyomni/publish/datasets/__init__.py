@@ -1,0 +1,1 @@
+"""Training datasets: what goes in, how it is cut, and the four layouts."""

@@ -1,0 +1,1 @@
+"""Scores outputs against references."""

@@ -1,0 +1,1 @@
+"""Fits a projector or a backbone to labelled media, through the job's own decoders and prompts."""
