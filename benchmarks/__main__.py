@@ -15,8 +15,9 @@ PARTS = {
     "long": ("scale", "long_rows"),
     "plan": ("scale", "plan_rows"),
     "many": ("scale", "many_rows"),
+    "results": ("results", "rows"),
 }
-_WITHOUT_CORPUS = ("fused", "long", "plan", "many")
+_WITHOUT_CORPUS = ("fused", "long", "plan", "many", "results")
 
 
 def main() -> None:

@@ -16,15 +16,18 @@ import torch
 
 sys.path.insert(0, str(Path(__file__).parents[1]))  # runs from a checkout with nothing installed
 
-from benchmarks.workloads import WORKLOADS, peak_gflops, random_model
+from benchmarks.workloads import WORKLOADS, peak_gflops, random_model, speech_s, with_compact_projector
 from tinyomni.check.compare import compare
 from tinyomni.check.reference import Reference
 from tinyomni.check.verdict import require_agreement
 from tinyomni.engine.limits import Limits
+from tinyomni.model.choice import ModelChoice
 from tinyomni.model.heads import Heads
 from tinyomni.model.loading import quiet_transformers
 from tinyomni.model.placement import Placement
 from tinyomni.model.random_checkpoint import SIZES
+
+_SPEECH = {"window": (30, 96), "clip": (5, 16)}  # seconds of sound, and tokens out
 
 
 def main() -> None:
@@ -34,6 +37,7 @@ def main() -> None:
     parser.add_argument("--precision", choices=["auto", "fp32", "bf16", "int8"], default="auto")
     parser.add_argument("--recipe-precision", choices=["auto", "fp32", "bf16"], help="default: as the engine's")
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=["window", "image"])
+    parser.add_argument("--compact", action="store_true", help="time the compact projector against the card's instead")
     parser.add_argument("--items", type=int, help="of each workload through the engine (default: one full batch)")
     parser.add_argument("--size", choices=SIZES, default="full")
     options = parser.parse_args()
@@ -48,17 +52,35 @@ def main() -> None:
         if options.parity:
             require_agreement(choice, compare(choice, options.precision))
             report["parity"] = "ok"
-        reference, heads = Reference(choice, recipe_on), Heads(choice, on)
-        for name in options.workloads:
-            workload = WORKLOADS[name]
-            samples = workload.samples(items, reference)
-            # The recipe runs before and after the engine, so that a machine whose speed drifts favours neither.
-            before = workload.recipe_s(samples[0], reference)
-            engine_s = workload.engine_s(samples, heads)
-            recipe_s = fmean([before, workload.recipe_s(samples[-1], reference)])
-            report[f"{name}_s"], report[f"recipe_{name}_s"] = round(engine_s, 4), round(recipe_s, 4)
-            report[f"{name}_speedup"] = round(recipe_s / engine_s, 2)
-    print(json.dumps(report) if options.json else "\n".join(f"{key:16} {value}" for key, value in report.items()))
+        if options.compact:
+            report |= _compact_against_card(choice, on, items)
+        else:
+            report |= _engine_against_recipe(Heads(choice, on), Reference(choice, recipe_on), options.workloads, items)
+    print(json.dumps(report) if options.json else "\n".join(f"{key:22} {value}" for key, value in report.items()))
+
+
+def _engine_against_recipe(heads: Heads, reference: Reference, workloads: list[str], items: int) -> dict[str, float]:
+    report = {}
+    for name in workloads:
+        workload = WORKLOADS[name]
+        samples = workload.samples(items, reference)
+        # The recipe runs before and after the engine, so that a machine whose speed drifts favours neither.
+        before = workload.recipe_s(samples[0], reference)
+        engine_s = workload.engine_s(samples, heads)
+        recipe_s = fmean([before, workload.recipe_s(samples[-1], reference)])
+        report[f"{name}_s"], report[f"recipe_{name}_s"] = round(engine_s, 4), round(recipe_s, 4)
+        report[f"{name}_speedup"] = round(recipe_s / engine_s, 2)
+    return report
+
+
+def _compact_against_card(choice: ModelChoice, on: Placement, items: int) -> dict[str, float]:
+    report = {}
+    for shape, each in (("card", choice), ("compact", with_compact_projector(choice))):
+        heads = Heads(each, on, thin_padding=shape == "compact")
+        for name, lengths in _SPEECH.items():
+            seconds, tokens = speech_s(heads, *lengths, items)
+            report |= {f"{shape}_{name}_s": round(seconds, 4), f"{shape}_{name}_tokens": tokens}
+    return report | {f"{n}_speedup": round(report[f"card_{n}_s"] / report[f"compact_{n}_s"], 2) for n in _SPEECH}
 
 
 if __name__ == "__main__":

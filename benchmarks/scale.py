@@ -65,7 +65,7 @@ def long_rows(_: Path) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         config, _recipe = tiny_config(folder)
-        for name, write, minutes in (("log.wav", _write_log, 600), ("film.mkv", _write_film, 60)):
+        for name, write, minutes in (("log.wav", write_log, 600), ("film.mkv", write_film, 60)):
             usages = []
             for length in (minutes // 10, minutes):
                 write(folder / name, length)
@@ -101,7 +101,7 @@ def many_rows(_: Path, files: int = 50_000) -> Iterator[Row]:
     yield Row(f"{files:,} small files", usage.seconds, "the driver's CPU time", usage.own_cpu_s, note)
 
 
-def _write_log(path: Path, minutes: int) -> None:
+def write_log(path: Path, minutes: int) -> None:
     """Six seconds of speech each minute. The rest is loud enough that the model must hear it all."""
     resampler = av.AudioResampler("flt", "mono", _RATE)
     with av.open(_SPEECH) as file:
@@ -115,7 +115,7 @@ def _write_log(path: Path, minutes: int) -> None:
             log.writeframes((32_000 * minute).astype("<i2").tobytes())
 
 
-def _write_film(path: Path, minutes: int) -> None:
+def write_film(path: Path, minutes: int) -> None:
     """720p H.264 at 25 frames a second: three shots, over and over."""
     with av.open(path, "w") as film:
         stream = film.add_stream("libx264", 25, {"preset": "ultrafast", "g": "50"}, width=1280, height=720)

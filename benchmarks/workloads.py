@@ -1,5 +1,7 @@
 """The fused model's three fixed workloads, on a random-weight checkpoint. Needs only torch and transformers."""
 
+import os
+import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -21,6 +23,7 @@ from tinyomni.model.defaults import CAPTION_DEFAULTS, FRAME_PIXELS, MAX_PIXELS, 
 from tinyomni.model.heads import Heads
 from tinyomni.model.linear import Linear
 from tinyomni.model.placement import Placement
+from tinyomni.model.projector import new_projector
 from tinyomni.model.random_checkpoint import SIZES, write_fused, write_whisper
 from tinyomni.request import Request
 
@@ -74,6 +77,23 @@ def random_model(size: str) -> Iterator[ModelChoice]:
         whisper = write_whisper(Path(folder, "whisper"), size)
         fused = write_fused(Path(folder, "fused"), size, whisper_width=SIZES[size]["whisper"]["width"])
         yield choose_model(str(fused), whisper=str(whisper), trust_remote_code=True)
+
+
+def with_compact_projector(choice: ModelChoice) -> ModelChoice:
+    """The same backbone and encoder, in a folder beside theirs."""
+    folder = shutil.copytree(choice.backbone.name, f"{choice.backbone.name}-compact", copy_function=os.link)
+    new_projector(choice, "compact").save(Path(folder))
+    return choose_model(folder)
+
+
+def speech_s(heads: Heads, sound_s: float, tokens_out: int, items: int) -> tuple[float, int]:
+    """The time for one window, and its prompt's tokens."""
+    samples = [Sample(SPEECH_PROMPT, sound=make_sound(sound_s, seed)) for seed in range(items)]
+    with torch.inference_mode():
+        (prompt,) = heads.backbone.encode([_request(samples[0], heads.choice, 1)])
+    return replace(WORKLOADS["window"], tokens_in=len(prompt.ids), tokens_out=tokens_out).engine_s(samples, heads), len(
+        prompt.ids
+    )
 
 
 def peak_gflops(on: Placement) -> float:

@@ -1,4 +1,4 @@
-"""`make demo`: runs the job with the small model on a few samples, or on a folder, and prints the results."""
+"""`make demo`: runs the job with the small model on a few samples, or on a folder, and shows the results."""
 
 import hashlib
 import shutil
@@ -13,6 +13,7 @@ from PIL import Image, ImageOps
 
 import tinyomni
 from tinyomni.display import clock, printable
+from tinyomni.publish.report.page import write_report
 
 ROOT = Path(__file__).resolve().parents[1]
 SPEECH, PHOTOS = ROOT / "manifests/samples", Path(str(files("skimage") / "data"))
@@ -60,6 +61,7 @@ def main(given: str | None = None) -> None:
     out = ROOT / f"demo-output/results-{hashlib.sha256(bytes(Path(media).resolve())).hexdigest()[:8]}"
     try:
         summary = tinyomni.run(media, out, model="lite")
+        page = write_report(str(out), str(out.with_name(out.name.replace("results", "review"))))
     except (tinyomni.UsageError, tinyomni.JobError) as error:
         sys.exit(f"Error: {error}")
     rows = tinyomni.read(out).sort_by("uri")
@@ -68,6 +70,7 @@ def main(given: str | None = None) -> None:
     if len(rows) > SHOWN_ROWS:
         print(f"\n... and {len(rows) - SHOWN_ROWS:,} more.")
     print(f"\n{summary}")
+    print(f"\nOpen this page to review them: {Path(page).as_uri()}")
 
 
 if __name__ == "__main__":

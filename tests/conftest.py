@@ -1,5 +1,7 @@
+from contextlib import nullcontext
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -46,6 +48,16 @@ def out(request, tmp_path):
         return str(tmp_path / "out")
     request.getfixturevalue("s3")
     return f"s3://archive/{tmp_path.name}/out"
+
+
+@pytest.fixture
+def no_ray_export(monkeypatch):
+    """Exports with everything real, but for Ray's part in carrying blocks."""
+
+    def spread(_, make_worker, blocks):
+        return pa.concat_tables(map(make_worker(), reversed(blocks)))
+
+    monkeypatch.setattr("tinyomni.pipeline.spread.spreading", lambda _: nullcontext(spread))
 
 
 @pytest.fixture(scope="session")

@@ -156,6 +156,12 @@ def test_a_job_waits_for_gpus_grows_and_survives_the_loss_of_a_node(cluster, s3,
     assert rows["part"]["transcript"] and rows["part"]["metadata"] == [("shelf", "B7")]
     assert max(gap["end"] - gap["start"] for gap in rows["s3://archive/media/lecture.wav"]["gaps"]) < 8
 
+    options_of_export = ["--format=webdataset", "--to=s3://archive/set", "--keep-flagged", "--min-rate=0"]
+    code, log = ended(cluster.submit("set", "build_dataset.py", "s3://archive/text", *options_of_export))
+    facts = json.loads(s3.cat("archive/set/export.json"))
+    assert code == 0 and {each["kind"] for each in facts["counts"]} == {"audio", "image", "scene"}, log
+    assert facts["dropped"]["duplicate"]["image"] == 1 and "source changed or unreadable" not in facts["dropped"]
+
     before = heard()
     job = cluster.submit("stop", "narrow.py", f"{inputs[0]}/lecture.wav", "--out=s3://archive/half", *flags(options))
     until(lambda: heard() > before + 40, job)

@@ -21,3 +21,5 @@ def test_the_wheel_runs_the_job_outside_the_checkout(tmp_path, tiny_options):
     command = [site / "bin/tinyomni", "run", "media", "--out", "out", "--max-errors", "1", *tiny_options]
     subprocess.run(command, check=True, timeout=400, **away)
     assert sorted(tinyomni.read(tmp_path / "out")["status"].to_pylist()) == ["error", "ok", "ok", "ok", "ok"]
+    subprocess.run([command[0], "report", "out", "--to", "review"], check=True, timeout=100, **away)
+    assert "niña 1.JPG" in (tmp_path / "review/index.html").read_text("utf-8")

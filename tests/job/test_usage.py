@@ -44,6 +44,8 @@ def test_the_fused_model_refuses_other_languages(tmp_path, tiny_options):
     [
         ("import tinyomni.cli", {"torch", "ray", "pyarrow"}),
         ("import tinyomni.media.child, tinyomni.media.decode, tinyomni.text.speech", {"torch", "ray"}),
+        ("import tinyomni.publish.datasets.build, tinyomni.publish.report.page", {"torch", "ray"}),
+        ("import tinyomni.publish.scoring.evaluate, tinyomni.train.start", {"torch", "ray"}),
         ("import tinyomni.pipeline.actors", {"torch"}),
         ("import tinyomni.engine.runner", {"ray", "av", "pydantic", "tinyomni.config"}),
     ],

@@ -141,3 +141,22 @@ def test_awkward_soundtracks_give_the_right_words_at_the_right_times(hear, tmp_p
         assert "biblioteca" in row["transcript"], row
         assert row["segments"][0]["start"] == pytest.approx(start, abs=0.35), row
         assert row["status"] == ("partial" if row["uri"].endswith(".ts") else "ok")
+
+
+def test_a_voice_that_whisper_doubts_is_not_called_no_speech(tmp_path):
+    (unit,), _ = decoded(write_media(tmp_path / "short.wav", speech(2)))
+
+    def transcript(fused_language, fused_confidence=None):
+        task, result = Transcriber("es", fused_language, "", 100, False)(unit.media), None
+        try:
+            while request := task.send(result):
+                doubted = Result("la la", confidence=0.3, language="es", no_speech=0.7)
+                result = doubted if request.for_whisper else Result("Buenos días a todos", confidence=fused_confidence)
+        except StopIteration as end:
+            return end.value
+
+    assert [(s.text, s.flags) for s in transcript("es", 0.9).segments] == [
+        ("Buenos días a todos", ("maybe_no_speech",))
+    ]
+    for lost in (transcript("es", 0.6), transcript(None)):
+        assert not lost.segments and {reason for *_, reason in lost.gaps} == {"unintelligible"}

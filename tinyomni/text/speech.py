@@ -13,6 +13,7 @@ from tinyomni.text.timing import place_words, utterances
 from tinyomni.window import FRAME_S, SURE_VOICE, Window
 
 _SHORTEST_VOICE_S = 0.15
+_A_PHRASE_S, _VOICED_SHARE = 0.75, 0.3
 _NO_SPEECH = 0.5
 _CONFIDENT, _NO_SPEECH_WITHOUT_VOICE = 0.5, 0.4
 _SHORTEST_TO_SPLIT = round(3 / FRAME_S)
@@ -96,13 +97,17 @@ class Transcriber:
             heard = yield replace(request, max_tokens=0)
         if heard is None or heard.error or heard.language != self.fused_language or heard.no_speech >= _NO_SPEECH:
             heard = yield request
-            if _is_invented(window, heard):
+            # Where the detector hears a voice, the fused head may make out what Whisper's cannot.
+            gets_a_chance = heard.language == self.fused_language and _is_mostly_voice(window)
+            if _is_invented(window, heard) and not gets_a_chance:
                 return request, Result()
         if heard.error or heard.language != self.fused_language:
             return request, heard
         request = Request((speech, self.prompt), self.max_tokens)
         result = yield request
         result = replace(result, no_speech=heard.no_speech, rival_language=heard.rival_language)
+        if _is_invented(window, heard) and _is_invented(window, result):
+            return request, Result()
         return request, replace(
             result, language=heard.language, second_opinion=heard.text if self.second_opinion else None
         )
@@ -154,8 +159,14 @@ def _is_invented(window: Window, result: Result) -> bool:
     return result.no_speech >= max(_NO_SPEECH, confidence)
 
 
+def _is_mostly_voice(window: Window) -> bool:
+    return window.voice_s >= max(_A_PHRASE_S, _VOICED_SHARE * len(window) * FRAME_S)
+
+
 def _is_sparse(window: Window, words: Sequence[str], frames: Sequence[np.ndarray]) -> bool:
     """Whether speech seems to be left out: there is little text, or one word has had to take in a lot of voice."""
+    if not words and _is_mostly_voice(window):
+        return True
     voiced = window.voice >= SURE_VOICE
     if any(
         voiced[own].sum() * FRAME_S > _LONGEST_WORD_S + _DIGIT_S * sum(map(str.isdigit, word))

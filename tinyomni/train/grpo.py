@@ -18,7 +18,8 @@ from tinyomni.train.student import Item, Student
 BETA, GROUP = 0.04, 2
 
 
-def reinforce(fitting: Fitting, model: Module, rewards: Rewards) -> None:
+def reinforce(fitting: Fitting, model: Module, rewards: Rewards) -> dict[str, float]:
+    """Gives the mean reward of the samples in the first and in the last fifth of the steps."""
     student, items = fitting.student, fitting.items
     numbers = {item: number for number, item in enumerate(items)}
     ordered = fitting.batches()
@@ -35,12 +36,15 @@ def reinforce(fitting: Fitting, model: Module, rewards: Rewards) -> None:
         max_completion_length=fitting.config.max_caption_tokens,
         shuffle_dataset=False,
         bf16=False,  # the weights are in the chosen precision already
-        gradient_checkpointing=False,
+        activation_checkpointing=False,
     )
     prompts = Dataset.from_dict({"prompt": [str(numbers[item]) for batch in ordered for item in batch]})
     trainer = _Trainer(model, reward, arguments, prompts, processing_class=student.backbone.tokenizer)
     trainer.student, trainer.items, trainer.log_multimodal = student, items, False
     fitting.run(trainer)
+    history = [logs["reward"] for logs in trainer.state.log_history if "reward" in logs]
+    fifth = max(1, len(history) // 5)
+    return {"first": round(fmean(history[:fifth]), 3), "last": round(fmean(history[-fifth:]), 3)}
 
 
 def mean_rewards(

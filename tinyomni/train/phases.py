@@ -1,6 +1,7 @@
 """A training from its options to a model folder."""
 
 import hashlib
+import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -38,6 +39,7 @@ from tinyomni.train.student import Item, Student
 from tinyomni.train.warm_start import warm_start
 from tinyomni.train.workspace import Workspace
 
+_NOTABLE_WER = 0.01
 _MOST_SCORED, _WARM_STEPS_A_STEP = 200, 2
 
 
@@ -84,6 +86,8 @@ class Training:
         adapted = _plainly_out_of_memory(partial(self._fit, fitting))
         if after := score():
             tell(f"Held out, after: {describe(after)}")
+        if after.get("WER", 0) > before.get("WER", math.inf) + _NOTABLE_WER:
+            tell("Warning: the model hears worse than its base. Try a lower --learning-rate or fewer --steps.")
 
         record: dict[str, Any] = {"phase": config.phase, "base": self.choice.backbone.address}
         record["manifest"] = storable(config.manifest)
@@ -140,7 +144,7 @@ class Training:
         else:
             from tinyomni.train.grpo import reinforce  # trl is slow to import
 
-            reinforce(fitting, adapted, self.rewards)
+            self.sampled_reward = reinforce(fitting, adapted, self.rewards)
         return adapted
 
     def _align(self, fitting: Fitting) -> None:
@@ -162,6 +166,7 @@ class Training:
         if self.config.phase == "grpo":
             judge = self.rewards.judge
             facts |= {"reward_weights": {name: round(weight, 3) for name, weight in self.rewards.weights.items()}}
+            facts |= {"sampled_reward": self.sampled_reward}
             facts |= {"judge": judge and judge.model, "unusable_verdicts": judge and judge.unusable}
         return facts
 

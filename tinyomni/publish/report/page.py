@@ -38,7 +38,9 @@ _MOST_DECODERS = 8
 _Shown = tuple[int, dict[str, Any], previews.Preview]
 
 
-def write_report(uri: str, to: str, size: int, with_media: bool, storage: Mapping[str, Any]) -> str:
+def write_report(
+    uri: str, to: str, size: int = 200, with_media: bool = True, storage: Mapping[str, Any] | None = None
+) -> str:
     """Gives the page's location."""
     require_outside(to, uri)
     with storage_options(storage):
@@ -52,7 +54,7 @@ def write_report(uri: str, to: str, size: int, with_media: bool, storage: Mappin
         }
         with filling(to, [PAGE, _MARK], replaces=_MARK) as folder:
             if with_media:
-                _write_previews(folder, [each for each in shown if each[1]["status"] != "error"], storage)
+                _write_previews(folder, [each for each in shown if each[1]["status"] != "error"], storage or {})
             page = _render(status=status, sample=drawn, shown=shown, charts=charts)
             folder.put({PAGE: page.encode(), _MARK: b""})
             folder.remove(CARD)
