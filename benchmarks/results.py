@@ -45,7 +45,7 @@ def _commands(folder: Path) -> dict[str, list[Any]]:
     for kind in ("srt", "vtt", "webdataset", "nemo", "hf", "sft"):
         few = [] if kind in ("srt", "vtt") else ["--min-confidence", _CUT_CONFIDENCE, "--keep-duplicates"]
         commands[f"export {kind}"] = ["export", out, "--format", kind, "--to", folder / kind, *few]
-    return commands
+    return commands | {"export sft --dry-run": ["export", out, "--format", "sft", "--to", folder / "none", "--dry-run"]}
 
 
 def write_output(folder: Path, size: int) -> None:

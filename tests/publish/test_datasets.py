@@ -4,6 +4,7 @@ import io
 import json
 import random
 import shutil
+from pathlib import Path
 
 import datasets
 import lhotse
@@ -19,7 +20,7 @@ from tests.publish.outputs import MARKUP, command, failed, page, row, said, show
 from tests.support import write_media
 from tinyomni.catalog.inputs import find_entries
 from tinyomni.check.samples import make_image
-from tinyomni.model.defaults import AV_PROMPT
+from tinyomni.model.defaults import AV_PROMPT, SPEECH_PROMPT
 from tinyomni.publish.config import ExportConfig
 from tinyomni.publish.datasets import workers
 from tinyomni.publish.datasets.build import plan_dataset
@@ -117,7 +118,7 @@ def test_sft_records_ask_what_the_job_asked(archive, tmp_path):
         "Uno, dos.": ["audio", "Escribe:\n"],
         "Un gato.": ["image", "¿Qué hay?"],
         "Escena 2.": ["video", "¿Qué pasa?"],
-        "Escena 1.\nSe oye: «Tres, cuatro.»": ["video", "audio", AV_PROMPT],
+        "Escena 1.\nSe oye: «Tres, cuatro.»": ["video", "audio", "¿Qué pasa? Añade lo que se oye."],
     }
     assert {text: [item.get("text", item["type"]) for item in chats[text]] for text in expected} == expected
     assert len(datasets.load_dataset("json", data_files=str(to / "train.jsonl"), cache_dir=tmp_path)["train"]) == 11
@@ -147,8 +148,21 @@ def test_each_filter_drops_its_own_and_says_how_many(tmp_path):
     assert [sample["text"] for sample in samples] == ["Esta se queda."]
     once = ["another language", "damaged file", "flagged", "confidence", "duration", "no second opinion", "agreement"]
     assert dropped == dict.fromkeys(once, 1) | {"speaking rate": 2}
-    assert len(planned(out, keep_flagged=True)[0]) == 7
+    done = command("export", out, "--format=nemo", "--keep-flagged", "--dry-run", "--to", to := f"{tmp_path}-set")
+    assert "Would cut 7 samples" in done.stdout and not Path(to).exists()
     assert [sample["start"] for sample in planned(out, keep_flagged=True, language="English")[0]] == [4]
+
+
+def test_no_prompt_asks_for_spanish_where_the_answer_is_not(tmp_path):
+    rows = [row("/a", [said(0, 2), said(2, 3, language="fr")], [shown(0, 3)])]
+    samples, _ = planned(
+        store(tmp_path, rows, speech_prompt=SPEECH_PROMPT, video_prompt="Describe este video en español.")
+    )
+    assert [sample["prompt"] for sample in samples[:3]] == [
+        SPEECH_PROMPT,
+        "Transcribe el siguiente audio:\n",
+        AV_PROMPT,
+    ]
 
 
 def test_a_caption_made_with_sound_is_exported_with_it(tmp_path):

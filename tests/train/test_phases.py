@@ -21,6 +21,7 @@ from tinyomni.engine.runner import Runner
 from tinyomni.media.mel import log_mel
 from tinyomni.model.choice import choose_model
 from tinyomni.model.heads import Heads
+from tinyomni.model.projector import new_projector
 from tinyomni.model.random_checkpoint import write_whisper
 from tinyomni.request import Request, Speech
 from tinyomni.train import fitting, phases
@@ -76,6 +77,30 @@ def test_an_aligned_model_runs_with_no_remote_code_and_few_tokens(aligned, base,
     assert [len(rows) for rows in heads.backbone.hearing(sounds)] == [32, 188]
     (result,) = rows_of(Runner(heads), recipe, write_media(tmp_path / "a.wav", speech(1.5)))
     assert len(result["second_opinions"]) == len(result["segments"]) > 0
+
+
+def test_the_card_s_shape_has_a_token_for_every_frame(teach, base, tiny, tmp_path):
+    teach(
+        "align",
+        base,
+        tmp_path,
+        whisper=tiny.whisper.name,
+        shape="card",
+        hidden=32,
+        steps=1,
+        batch_size=2,
+        validation=None,
+    )
+    recipe = recipe_of(model=str(tmp_path))
+    assert (
+        len(Heads(recipe.choice, FP32)._hear([Speech(log_mel(speech(2), 80))])[0]) == 1500 and not recipe.thin_padding
+    )
+
+
+def test_one_long_clip_does_not_lengthen_the_job_s_windows(tiny):
+    projector = new_projector(tiny, "compact")
+    projector.note_training([4.2] * 99 + [29.0])
+    assert (projector.spec.longest_speech_s, projector.spec.window_s) == (29, 5)
 
 
 def test_a_projector_refuses_another_encoder_of_the_same_width(aligned, tmp_path):

@@ -25,6 +25,7 @@ def export(
     format: Annotated[str | None, option("Export", "srt, vtt, webdataset, nemo, hf or sft.")] = None,
     to: Annotated[str | None, option("Export", "A new folder or bucket prefix.", metavar="URI")] = None,
     config: StorageConfig = None,
+    dry_run: Annotated[bool | None, option("Export", "Only count what the filters keep.", False, "--dry-run")] = None,
     kinds: Annotated[str | None, option("Filters", "Some of audio,image,scene,joint.", "all that fit")] = None,
     keep_flagged: Annotated[
         bool | None, option("Filters", "Keep flagged text and damaged files.", False, "--keep-flagged")
@@ -52,7 +53,10 @@ def export(
     with plain_failures("Stopped. The export is unfinished, and the same command does it again."):
         facts = tinyomni.export(**context.params)
     written = count(facts["samples"], "sample") if "samples" in facts else count(facts["files"], "subtitle file")
-    print(printable(f"Wrote {written} to {facts['to']}."))
+    print(printable(f"Would cut {written}, duplicates included." if dry_run else f"Wrote {written} to {facts['to']}."))
+    for each in facts.get("counts", []):
+        hours = f", {each['hours']:,.2f} hours" if each["hours"] else ""
+        print(f"  {each['split']}: {each['samples']:,} {each['kind']}{hours}")
     for reason, kinds in facts.get("dropped", {}).items():
         print(f"  Left out ({reason}): {', '.join(f'{number:,} {kind}' for kind, number in kinds.items())}")
     if facts["failed_rows"]:

@@ -1,6 +1,5 @@
 """Turns the user's model options into pinned checkpoints."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,8 +7,6 @@ from tinyomni.errors import UsageError
 from tinyomni.model.checkpoint import PROJECTOR_CODE, PROJECTOR_WEIGHTS, Checkpoint
 from tinyomni.model.defaults import ALIASES, CAPTION_DEFAULTS, DEFAULT_MODEL, DEFAULT_WHISPER, WINDOW_S, Asr
 from tinyomni.model.projector_config import ProjectorConfig
-
-_SHORTEST_WINDOW_S = 2
 
 
 @dataclass(frozen=True)
@@ -35,7 +32,7 @@ class ModelChoice:
     def window_s(self) -> float:
         """A projector loses words in longer speech than it was trained on."""
         own = self.projector
-        return float(max(_SHORTEST_WINDOW_S, math.ceil(own.longest_speech_s))) if own else WINDOW_S[self.asr]
+        return float(own.window_s) if own else WINDOW_S[self.asr]
 
     def download(self) -> None:
         self.backbone.folder()

@@ -1,10 +1,13 @@
 """The network from Whisper's features to the backbone's embeddings: built from its config, or the publisher's."""
 
 import hashlib
+import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from safetensors import safe_open
@@ -19,6 +22,7 @@ from tinyomni.model.published import load_published
 from tinyomni.request import Speech
 
 _HIDDEN_WIDTHS = {"compact": 1024, "card": 2048}
+_SHORTEST_WINDOW_S, _WINDOW_PERCENTILE = 2, 95
 _COMPACT_STACK = 8  # frames of 20 ms, which makes 6.25 tokens a second
 _COMPACT_FRAME_WIDTH = 128  # narrowed before stacking, or the first matrix would dwarf the rest
 
@@ -59,6 +63,12 @@ class Projector(nn.Module):
         """Those of the encoder's frames that it takes."""
         return features[: window.mel.shape[1] // 2] if self.spec.drops_padding else features
 
+    def note_training(self, lengths_s: Sequence[float]) -> None:
+        """One long clip among short ones teaches nothing about long windows."""
+        usual_s = math.ceil(np.percentile(lengths_s, _WINDOW_PERCENTILE, method="higher"))
+        longest_s = max(self.spec.longest_speech_s, round(max(lengths_s), 2))
+        self.spec = replace(self.spec, longest_speech_s=longest_s, window_s=max(self.spec.window_s, usual_s))
+
     def save(self, folder: Path) -> None:
         self.spec.save(folder)
         save_file(self.layers.state_dict(), folder / OWN_PROJECTOR_WEIGHTS)
@@ -85,7 +95,7 @@ def new_projector(choice: ModelChoice, shape: str, stack: int | None = None, hid
         first = [linear(whisper_width, narrow), {"type": "stack", "frames": stack}, linear(stack * narrow, hidden)]
     layers = [norm(whisper_width), *first, {"type": "gelu"}, linear(hidden, backbone_width), norm(backbone_width)]
     encoder = (choice.whisper.address, encoder_digest(choice.whisper))
-    return Projector(ProjectorConfig(layers, is_compact, is_compact, 0, *encoder))
+    return Projector(ProjectorConfig(layers, is_compact, is_compact, 0, _SHORTEST_WINDOW_S, *encoder))
 
 
 def load_own(choice: ModelChoice) -> Projector:

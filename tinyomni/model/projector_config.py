@@ -17,6 +17,7 @@ class ProjectorConfig:
     drops_padding: bool  # only the frames with sound become tokens
     thin_padding: bool  # it was trained on an encoder that thins the padding
     longest_speech_s: float
+    window_s: float  # the longest that it was trained on often enough to be trusted with
     whisper: str  # the encoder that it was trained on
     encoder_digest: str
 

@@ -18,7 +18,7 @@ def write_card(folder: Destination, facts: dict[str, Any], sections: Sequence[st
     models = table(("Model and revision", "Rows"), [(code(name), f"{n:,}") for name, n in facts["models"].items()])
     opening = [
         f"---\n{front}---",
-        f"# A {facts['format']} export of {code(facts['source'])}",
+        f"# Export of {code(facts['source'])} as {facts['format']}",
         f"**All of its text was written by a model, and no person has checked it.** Expect wrong words and invented "
         f"detail. The rights in the source media apply. Made by tinyomni {tinyomni.__version__}.",
         models,

@@ -44,6 +44,7 @@ class ExportConfig(BaseModel):
     scene_frames: int = Field(8, ge=1, le=32)
     shard_mb: float = Field(256, gt=0, le=1024)
     max_errors: Share = 0.05
+    dry_run: bool = False
 
     @property
     def wanted_kinds(self) -> list[Kind]:
@@ -56,4 +57,4 @@ class ExportConfig(BaseModel):
 
     def choices(self) -> dict[str, Any]:
         """Those that shape a dataset."""
-        return self.model_dump(exclude={"uri", "format", "to", "storage_options", "max_errors"})
+        return self.model_dump(exclude={"uri", "format", "to", "storage_options", "max_errors", "dry_run"})

@@ -1,6 +1,7 @@
 """The folder that an export or a report is written to. It says that it is unfinished until the last file is in."""
 
 from collections.abc import Collection, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from tinyomni.store.folder import STAGING, Folder
 from tinyomni.store.lock import LEASES, LOCK, exclusive
 
 UNFINISHED, CARD, DATA = "_UNFINISHED", "README.md", "data"
+_REQUESTS_AT_ONCE = 32
 # Its list of files also keeps `datasets.load_dataset` from loading the shards so far.
 _PLACEHOLDER = f"""---
 configs:
@@ -34,9 +36,14 @@ class Destination(Folder):
                 file.write(content)
 
     def clear(self, name: str) -> None:
+        """A file or a folder. A bucket's `rm` would read a * or a [ in the path as a pattern."""
         self.storage.invalidate_cache()
-        if self.storage.exists(path := f"{self.root}/{name}"):
-            self.storage.rm(path if self.is_remote else [path], recursive=True)
+        if self.is_remote:
+            with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
+                found = self.storage.find(f"{self.root}/{name}")
+                list(threads.map(self.remove, (path.removeprefix(f"{self.root}/") for path in found)))
+        else:
+            self.storage.rm(f"{self.root}/{name}", recursive=True)
 
 
 @contextmanager

@@ -24,7 +24,7 @@ def export(uri: Any, to: Any = None, *, config: Any = None, **options: Any) -> d
         if given.format in SUBTITLE_FORMATS:
             from tinyomni.publish.subtitles.files import write_subtitles
 
-            if unused := given.model_fields_set & given.choices().keys():
+            if unused := given.model_fields_set & {*given.choices(), "dry_run"}:
                 raise UsageError(f"--{min(unused).replace('_', '-')} is for datasets. Subtitles hold all the text.")
             return write_subtitles(given) | place
         from tinyomni.publish.datasets.build import build_dataset

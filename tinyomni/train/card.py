@@ -25,7 +25,10 @@ def write_card(folder: Path, record: dict[str, Any]) -> None:
         f"# A tinyomni model from {code(record['base'])}",
         f"{_DOINGS[record['phase']]} The licences of the base and of the training data apply.",
         "```sh\ntinyomni run INPUT --out URI --model THIS_FOLDER\n```",
-        table(("Fact", "Value"), [(name.replace("_", " "), code(value)) for name, value in facts.items() if value]),
+        table(
+            ("Fact", "Value"),
+            [(name.replace("_", " "), code(value)) for name, value in facts.items() if value not in (None, {})],
+        ),
         "## Held-out scores",
         table(("Score", "Before", "After"), scores) if scores else "None were measured.",
         "Its quality on other material has not been measured. `tinyomni eval` does that.",

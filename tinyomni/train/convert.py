@@ -13,13 +13,27 @@ from tinyomni.media.mel import log_mel
 from tinyomni.model.choice import ModelChoice
 from tinyomni.model.defaults import WINDOW_S
 from tinyomni.model.heads import Heads
+from tinyomni.model.loading import quiet_transformers
 from tinyomni.model.placement import Placement
 from tinyomni.model.projector import Projector, encoder_digest
 from tinyomni.model.projector_config import ProjectorConfig
 from tinyomni.model.published import load_published
 from tinyomni.request import Speech
+from tinyomni.train.card import write_card
+from tinyomni.train.workspace import Workspace
 
 _LIMIT = 1e-5  # of the largest difference, as a share of the largest value
+
+
+def convert(choice: ModelChoice, workspace: Workspace) -> dict[str, Any]:
+    quiet_transformers()
+    projector, difference = converted(choice)
+    workspace.stage(choice.backbone, hears=True)
+    projector.save(folder := workspace.begin_result(with_weights=True))
+    record = {"phase": "convert", "base": choice.backbone.address, "encoder": projector.spec.whisper}
+    write_card(folder, facts := record | {"largest_difference": difference})
+    workspace.publish()
+    return facts
 
 
 def converted(choice: ModelChoice) -> tuple[Projector, float]:
@@ -31,7 +45,7 @@ def converted(choice: ModelChoice) -> tuple[Projector, float]:
         trials += [scale * torch.randn(trials[0].shape) for scale in (0.01, 30)]  # would show a clamp or another eps
         with _Recorder(trials[0]) as recorder:
             recorder.reach(original(trials[0][None]))
-        facts = (WINDOW_S["fused"], choice.whisper.address, encoder_digest(choice.whisper))
+        facts = (WINDOW_S["fused"], WINDOW_S["fused"], choice.whisper.address, encoder_digest(choice.whisper))
         projector = Projector(ProjectorConfig(recorder.layers, False, False, *facts))
         projector.layers.load_state_dict(recorder.weights)
         difference = max(_difference(projector, original, features) for features in trials)

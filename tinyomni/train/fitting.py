@@ -22,8 +22,9 @@ from tinyomni.train.progress import Pace, tell
 from tinyomni.train.scores import describe
 from tinyomni.train.student import Item, Student
 
-LORA_RANK = 16
+_LORA_RANK = 16
 _LORA_MODULES = ("q_proj", "v_proj", "in_proj_qkv", "in_proj_z", "gate_proj", "up_proj", "down_proj")
+_MOST_TOKENS_KEPT = 2048  # of a batch; for more, activations are computed again in the backward pass
 _VALIDATIONS, _WARMUP_SHARE, _FEWEST_STEPS = 4, 0.03, 100
 
 
@@ -77,6 +78,8 @@ class Fitting:
     def run(self, trainer: Module) -> None:
         trainer.remove_callback(PrinterCallback)
         trainer.add_callback(_Reporter(self.validate))
+        if self.config.schedule.batch_size * max(item.length for item in self.items) > _MOST_TOKENS_KEPT:
+            self.student.model.train().gradient_checkpointing_enable({"use_reentrant": False})
         if checkpoint := self.checkpoint:
             tell(f"Going on from step {checkpoint.name.partition('-')[2]}.")
         trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
@@ -93,7 +96,7 @@ class Fitting:
 
     def with_lora(self) -> Module:
         modules = rf".*\.(language_model|text_model)\..*\.({'|'.join(_LORA_MODULES)})"
-        lora = LoraConfig(r=LORA_RANK, lora_alpha=2 * LORA_RANK, target_modules=modules)
+        lora = LoraConfig(r=_LORA_RANK, lora_alpha=2 * _LORA_RANK, target_modules=modules)
         return get_peft_model(self.student.model, lora)
 
 

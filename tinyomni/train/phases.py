@@ -4,7 +4,6 @@ import hashlib
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -89,11 +88,9 @@ class Training:
         if after.get("WER", 0) > before.get("WER", math.inf) + _NOTABLE_WER:
             tell("Warning: the model hears worse than its base. Try a lower --learning-rate or fewer --steps.")
 
-        record: dict[str, Any] = {"phase": config.phase, "base": self.choice.backbone.address}
-        record["manifest"] = storable(config.manifest)
-        record = (
-            record | self._facts(fitting, items) | {"examples": mix, "held_out": len(held_out), "left_out": left_out}
-        )
+        if self.student.projector and (lengths_s := [item.speech_s for item in items if item.modality == "audio"]):
+            self.student.projector.note_training(lengths_s)
+        record = self._facts(fitting) | {"examples": mix, "held_out": len(held_out), "left_out": left_out}
         record |= {"before": before, "after": after}
         if self.state.is_main_process:
             self._write(adapted, record)
@@ -155,14 +152,14 @@ class Training:
             warm_start(self.student, fitting.items, _WARM_STEPS_A_STEP * fitting.steps, self.config.seed)
         fitting.teach(projector, MuonWithAdamW(projector, self.config.schedule.learning_rate))
 
-    def _facts(self, fitting: Fitting, items: Sequence[Item]) -> dict[str, Any]:
+    def _facts(self, fitting: Fitting) -> dict[str, Any]:
         rate, size, _ = self.config.schedule
-        facts: dict[str, Any] = {"steps": fitting.steps, "batch_size": size * self.state.num_processes}
+        facts: dict[str, Any] = {"phase": self.config.phase, "base": self.choice.backbone.address}
+        facts |= {"manifest": storable(self.config.manifest), "steps": fitting.steps}
+        facts |= {"batch_size": min(size, len(fitting.items)) * self.state.num_processes}
         facts |= {"learning_rate": rate, "seed": self.config.seed, "device": str(self.student.on)}
         if projector := self.student.projector:
-            longest_s = round(max(projector.spec.longest_speech_s, *(item.speech_s for item in items)), 2)
-            projector.spec = replace(projector.spec, longest_speech_s=longest_s)
-            facts |= {"encoder": projector.spec.whisper, "longest_speech_s": longest_s}
+            facts |= {"encoder": projector.spec.whisper, "longest_speech_s": projector.spec.longest_speech_s}
         if self.config.phase == "grpo":
             judge = self.rewards.judge
             facts |= {"reward_weights": {name: round(weight, 3) for name, weight in self.rewards.weights.items()}}
@@ -182,17 +179,6 @@ class Training:
             self.student.projector.save(folder)
         write_card(folder, record)
         workspace.publish()
-
-
-def convert(choice: ModelChoice, workspace: Workspace) -> dict[str, Any]:
-    quiet_transformers()
-    projector, difference = converted(choice)
-    workspace.stage(choice.backbone, hears=True)
-    projector.save(folder := workspace.begin_result(with_weights=True))
-    record = {"phase": "convert", "base": choice.backbone.address, "encoder": projector.spec.whisper}
-    write_card(folder, facts := record | {"largest_difference": difference})
-    workspace.publish()
-    return facts
 
 
 def _has_picture(item: Item) -> bool:

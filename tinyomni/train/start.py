@@ -32,7 +32,8 @@ def train(phase: str, manifest: Any, out: Any = None, *, config: Any = None, **o
         from tinyomni.train.phases import Training
 
         try:
-            return Training(given, choice, workspace, judge).run(*examples)
+            with workspace.claimed():
+                return Training(given, choice, workspace, judge).run(*examples)
         except OSError as error:
             raise JobError(f"Training stopped ({explain(error)}). Mend that, and the same command goes on.") from error
 
@@ -43,7 +44,7 @@ def convert_model(base: str, out: str, whisper: str | None = None, trust_remote_
     if ProjectorConfig.of(choice.backbone) or PROJECTOR_CODE not in choice.backbone.files:
         raise UsageError(f"{base} has no {PROJECTOR_CODE}, so there is nothing to convert.")
 
-    from tinyomni.train.phases import convert
+    from tinyomni.train.convert import convert
 
     return convert(model_of(ModelConfig(model=base, whisper=whisper, trust_remote_code=trust_remote_code)), workspace)
 

@@ -1,8 +1,10 @@
 """A training's --out: a hidden working folder while it runs, and a whole model once it is done."""
 
 import json
+import os
 import shutil
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,9 @@ from tinyomni.errors import UsageError
 from tinyomni.locations import is_remote, resolve
 from tinyomni.model.checkpoint import OWN_PROJECTOR_CONFIG, OWN_PROJECTOR_WEIGHTS, Checkpoint
 from tinyomni.model.defaults import AUDIO_END, AUDIO_PAD, AUDIO_START
+from tinyomni.store.folder import Folder
+from tinyomni.store.lock import exclusive
+from tinyomni.train.card import RECORD
 
 _WORKING = "_training"
 _LAST = "config.json"  # without it, a folder is not a model
@@ -28,6 +33,10 @@ class Workspace:
         is_taken = self.out.exists() and (not self.out.is_dir() or any(self.out.iterdir()))
         if (self.out / _LAST).exists() or (is_taken and not self.working.is_dir()):
             raise UsageError(f"{self.out} holds a finished model or other files. Give --out a new or empty folder.")
+
+    def claimed(self) -> AbstractContextManager[None]:
+        """By the first of a training's processes."""
+        return exclusive(Folder(str(self.working))) if os.environ.get("RANK", "0") == "0" else nullcontext()
 
     def remember(self, name: str, facts: Mapping[str, Any]) -> dict[str, Any]:
         """The facts as a stopped training noted them, if it has anything to go on from; or else these."""
@@ -74,5 +83,5 @@ class Workspace:
 
 
 def backbone_files(checkpoint: Checkpoint) -> tuple[str, ...]:
-    others = (OWN_PROJECTOR_CONFIG, OWN_PROJECTOR_WEIGHTS, "training.json")
+    others = (OWN_PROJECTOR_CONFIG, OWN_PROJECTOR_WEIGHTS, RECORD)
     return tuple(name for name in checkpoint.files if name not in others and not name.startswith("audio_projector."))

@@ -29,6 +29,8 @@ _MOST_SHARD_SAMPLES = 20_000
 
 def build_dataset(config: ExportConfig) -> dict[str, Any]:
     selection, samples = plan_dataset(config)
+    if config.dry_run:
+        return _facts(config, selection, samples)
     with filling(config.to, [FACTS, *(f"{split}.jsonl" for split in SPLITS)]) as folder:
         from tinyomni.pipeline.spread import spreading  # Ray is slow to import, and mistakes should fail at once
 

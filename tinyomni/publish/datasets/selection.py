@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from tinyomni.errors import UsageError
 from tinyomni.languages import language_code
 from tinyomni.media.scenes import MAX_SCENE_S
-from tinyomni.model.defaults import AV_PROMPT
+from tinyomni.model.defaults import AV_PROMPT, CAPTION_DEFAULTS, FUSED_LANGUAGE, SPEECH_PROMPT
 from tinyomni.publish.config import ExportConfig
 from tinyomni.publish.replay import SOURCE_COLUMNS
 from tinyomni.publish.rows import fold, unnest
@@ -26,6 +26,7 @@ _PARTS = pa.schema(
     + [(name, pa.float64()) for name in ("start", "end", "confidence", "agreement")]
     + [(name, pa.string()) for name in ("kind", "text", "language", "prompt")]
 )
+_ANY_LANGUAGE_PROMPT = "Transcribe el siguiente audio:\n"  # the usual one asks for Spanish
 _LENGTH = pc.field("end") - pc.field("start")
 
 
@@ -120,6 +121,8 @@ class Selection:
         agreement[table["second_opinions"].is_valid().take(parts["row"])] = opinions["agreement"].to_numpy()
         parts = parts.append_column("agreement", pa.array(agreement, from_pandas=True))
         parts = self._usable(table, parts, "audio", prompt)
+        is_misasked = pc.and_(pc.equal(parts["prompt"], SPEECH_PROMPT), pc.not_equal(parts["language"], FUSED_LANGUAGE))
+        parts = _with(parts, prompt=pc.if_else(is_misasked, _ANY_LANGUAGE_PROMPT, parts["prompt"]))
         parts = self.drop(parts, (config.min_duration > _LENGTH) | (config.max_duration < _LENGTH), "duration")
         rate = pc.utf8_length(pc.field("text")) / _LENGTH
         parts = self.drop(parts, (rate < config.min_rate) | (rate > config.max_rate), "speaking rate")
@@ -153,11 +156,14 @@ def _said_in_scenes(scenes: pa.Table, sentences: pa.Table) -> pa.Table:
     longest_first = inside[np.argsort((said["start"] - said["end"])[inside], kind="stable")]
     owned, firsts = np.unique(owners[longest_first], return_index=True)
     scenes, sentences = scenes.take(owned), sentences.take(longest_first[firsts])
+    is_usual = pc.equal(scenes["prompt"], CAPTION_DEFAULTS["qwen3_5"].video_prompt)  # others may not give Spanish
     return _with(
         sentences,
         kind=pa.repeat("joint", len(scenes)),
         text=pc.binary_join_element_wise(scenes["text"], "\nSe oye: «", sentences["text"], "»", ""),
-        prompt=pa.repeat(AV_PROMPT, len(scenes)),
+        prompt=pc.if_else(
+            is_usual, AV_PROMPT, pc.binary_join_element_wise(scenes["prompt"], "Añade lo que se oye.", " ")
+        ),
         confidence=pc.min_element_wise(scenes["confidence"], sentences["confidence"]),
     )
 

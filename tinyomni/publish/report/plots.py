@@ -52,7 +52,7 @@ def throughput_plot(overview: pa.Table, runs: list[dict[str, Any]]) -> Plot | No
     order, offsets = np.argsort(starts), np.zeros(len(ids))
     offsets[order] = np.append(0, (ends - starts)[order].cumsum()[:-1])
     total_s = max(1.0, float((ends - starts).sum()))
-    bins = min(_THROUGHPUT_BARS, max(4, len(times) // 4))
+    bins = min(_THROUGHPUT_BARS, max(4, round(total_s / 60)))  # rows come in bursts
     counts, edges = np.histogram((times - starts[codes] + offsets[codes]).clip(0, total_s), bins, (0, total_s))
     rates = counts * 60 * bins / total_s
     bars = [
