@@ -29,7 +29,7 @@ def rows(_: Path, sizes: tuple[int, int] = (100_000, 1_000_000)) -> Iterator[Row
     for size in sizes:
         with tempfile.TemporaryDirectory() as scratch:
             write_output(folder := Path(scratch), size)
-            usages.append({name: measure(*command) for name, command in _commands(folder).items()})
+            usages.append({name: measure(*command, every_s=0.25) for name, command in _commands(folder).items()})
     for (name, small), large in zip(usages[0].items(), usages[1].values(), strict=True):
         note = f"peak memory {large.peak_bytes / 1e9:.2f} GB against {small.peak_bytes / 1e9:.2f} GB"
         yield Row(f"`{name}`, {sizes[1]:,} rows", large.seconds, f"{sizes[0]:,} rows", small.seconds, note)

@@ -1,7 +1,7 @@
 """Cuts sentences into cues that a viewer can read: two short lines, for one to seven seconds."""
 
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from tinyomni.display import printable
@@ -29,49 +29,52 @@ def cues_of(segments: Sequence[dict[str, Any]], end: float) -> list[Cue]:
 
 def _sentence(segment: dict[str, Any]) -> Iterator[Cue]:
     start, end, text = segment["start"], segment["end"], " ".join(printable(segment["text"]).split())
-    if len(text) <= LINE_LENGTH and end - start <= LONGEST_S:
-        yield from [Cue(start, end, text)] if text else []
-        return
-    words = [
-        word[at : at + LINE_LENGTH] for word in split_words(text) or [text] for at in range(0, len(word), LINE_LENGTH)
-    ]
-    if len(segment["words"] or ()) == len(words):
-        spans = [[word["start"], word["end"]] for word in segment["words"]]
-        spans[0][0], spans[-1][1] = start, end
+    words = ([] if len(text) <= LINE_LENGTH and end - start <= LONGEST_S else split_words(text)) or [text]
+    if max(map(len, words)) > LINE_LENGTH:
+        words = [word[at : at + LINE_LENGTH] for word in words for at in range(0, len(word), LINE_LENGTH)]
+    if len(words) > 1 and len(segment["words"] or ()) == len(words):
+        starts, ends = ([word[edge] for word in segment["words"]] for edge in ("start", "end"))
     else:  # by their share of the letters
-        edges = (start + (end - start) * at / len(text) for at in accumulate(map(len, words), initial=0))
-        spans = list(map(list, pairwise(edges)))
-    yield from _split([Cue(first, last, word) for (first, last), word in zip(spans, words, strict=True)])
+        pace = (end - start) / (len(text) or 1)
+        edges = [start + pace * at for at in accumulate(map(len, words), initial=0)]
+        starts, ends = edges[:-1], edges[1:]
+    starts[0], ends[-1] = start, end
+    return (cue for cue in _split(words, starts, ends) if cue.text)
 
 
-def _split(words: list[Cue]) -> Iterator[Cue]:
-    lines = _lines(words)
-    if lines is not None and (words[-1].end - words[0].start <= LONGEST_S or len(words) == 1):
-        yield Cue(words[0].start, words[-1].end, lines)
+def _split(words: list[str], starts: list[float], ends: list[float]) -> Iterator[Cue]:
+    if (ends[-1] - starts[0] <= LONGEST_S or len(words) == 1) and (lines := _lines(words)) is not None:
+        yield Cue(starts[0], ends[-1], lines)
         return
-    cut = max(
-        _worths(words), key=lambda each: each[0] + _PAUSE_WORTH * (words[each[1]].start - words[each[1] - 1].end)
-    )[1]
-    yield from _split(words[:cut])
-    yield from _split(words[cut:])
+    *offsets, total = accumulate(map(len, words))
+    worths = [
+        _worth(word, at / total) + _PAUSE_WORTH * (resumed - paused)
+        for word, at, paused, resumed in zip(words, offsets, ends, starts[1:], strict=False)
+    ]
+    cut = 1 + worths.index(max(worths))
+    yield from _split(words[:cut], starts[:cut], ends[:cut])
+    yield from _split(words[cut:], starts[cut:], ends[cut:])
 
 
-def _lines(words: list[Cue]) -> str | None:
-    text = "".join(word.text for word in words)
-    if len(text.strip()) <= LINE_LENGTH:
+def _lines(words: list[str]) -> str | None:
+    if len(text := "".join(words).rstrip()) <= LINE_LENGTH + text.startswith(" "):
         return text.strip()
-    if len(text) <= 2 * LINE_LENGTH + 2:
-        for _, _, at in sorted(_worths(words), reverse=True):
-            if max(map(len, lines := (text[:at].strip(), text[at:].strip()))) <= LINE_LENGTH:
-                return "\n".join(lines)
-    return None
+    # A word holds the space before it, which a line drops.
+    latest, total = LINE_LENGTH + text.startswith(" "), len(text)
+    breaks = [
+        (_worth(word, at / total), at)
+        for word, at in zip(words, accumulate(map(len, words)), strict=True)
+        if at <= latest and total - at <= LINE_LENGTH + text.startswith(" ", at)
+    ]
+    if not breaks:
+        return None
+    _, at = max(breaks)
+    return f"{text[:at].strip()}\n{text[at:].strip()}".strip()
 
 
-def _worths(words: list[Cue]) -> Iterator[tuple[float, int, int]]:
-    """For each place between two words: how good a break it is, the words before it, and the characters before it."""
-    *offsets, total = accumulate(len(word.text) for word in words)
-    for cut, (at, word) in enumerate(zip(offsets, words, strict=False), 1):
-        text = word.text
-        is_break = not text[-1].isalnum() and (ends_clause(text) or ends_sentence(text))
-        worth = _CLAUSE_WORTH if is_break else -_DANGLING_COST * (len(text.strip()) <= _DANGLING_LETTERS)
-        yield worth - abs(2 * at / total - 1), cut, at
+def _worth(word: str, share: float) -> float:
+    """Of a break after this word, which has that share of the text behind it."""
+    is_break = not word[-1].isalnum() and (ends_clause(word) or ends_sentence(word))
+    return (_CLAUSE_WORTH if is_break else -_DANGLING_COST * (len(word.strip()) <= _DANGLING_LETTERS)) - abs(
+        2 * share - 1
+    )
