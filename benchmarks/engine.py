@@ -74,7 +74,7 @@ def _engine_against_recipe(heads: Heads, reference: Reference, workloads: list[s
 
 
 def _compact_against_card(choice: ModelChoice, on: Placement, items: int) -> dict[str, float]:
-    report = {}
+    report: dict[str, float] = {}
     for shape, each in (("card", choice), ("compact", with_compact_projector(choice))):
         heads = Heads(each, on, thin_padding=shape == "compact")
         for name, lengths in _SPEECH.items():
