@@ -79,7 +79,7 @@ class Fitting:
         trainer.remove_callback(PrinterCallback)
         trainer.add_callback(_Reporter(self.validate))
         if self.config.schedule.batch_size * max(item.length for item in self.items) > _MOST_TOKENS_KEPT:
-            self.student.model.train().gradient_checkpointing_enable({"use_reentrant": False})
+            self.student.model.train().activation_checkpointing_enable({"use_reentrant": False})
         if checkpoint := self.checkpoint:
             tell(f"Going on from step {checkpoint.name.partition('-')[2]}.")
         trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
