@@ -31,3 +31,8 @@ def unnest(table: pa.Table, column: str) -> pa.Table:
     firsts = pc.subtract(pc.cumulative_sum(lengths), lengths)
     indices = pc.subtract(pa.arange(0, len(items)), firsts.take(rows))
     return pa.Table.from_struct_array(items).append_column("row", rows).append_column("index", indices)
+
+
+def with_columns(table: pa.Table, **columns: pa.Array | pa.ChunkedArray) -> pa.Table:
+    """In place of its own of those names."""
+    return pa.table({name: columns.get(name, table[name]) for name in table.column_names})

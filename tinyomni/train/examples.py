@@ -39,16 +39,14 @@ class Example:
 
 
 def training_and_validation(config: TrainConfig) -> tuple[list[Example], list[Example]]:
-    manifest = resolve(config.manifest)
-    validation = config.validation and resolve(config.validation)
+    manifest, exported_validation = resolve(config.manifest), None
     if not is_manifest(manifest):
-        manifest, held_out = _files_of_export(manifest)
-        validation = validation or held_out
+        manifest, exported_validation = _files_of_export(manifest)
     examples = _read(manifest, config.root)
     if config.validation:
         return examples, _read(resolve(config.validation), config.root)
-    if validation:
-        return examples, sorted(_read(validation, config.root), key=_lot)[:_MOST_HELD_OUT]
+    if exported_validation:
+        return examples, sorted(_read(exported_validation, config.root), key=_lot)[:_MOST_HELD_OUT]
     if len(examples) < _FEWEST_TO_HOLD_OUT:
         return examples, []
     # Whole files are held out, but not one that is much of the data.

@@ -51,7 +51,7 @@ class _Cutter:
     def follow(self, units: Iterable[Unit]) -> Iterator[Cut]:
         for unit in units:
             if isinstance(unit.media, Sound):
-                yield from self._hear(unit.media, unit.end)
+                yield from self._hear(unit.media)
             elif unit.role == "scene":
                 yield from self._see(unit)
             else:
@@ -61,14 +61,14 @@ class _Cutter:
                     yield cut
         yield from [*self.sounding, *self.unheard, *self.unseen, *self.pages.values()]
 
-    def _hear(self, sound: Sound, end: float) -> Iterator[Cut]:
-        while self.unheard and self.unheard[0].sample["start"] < end:
+    def _hear(self, sound: Sound) -> Iterator[Cut]:
+        while self.unheard and self.unheard[0].sample["start"] < sound.end:
             self.sounding.append(self.unheard.popleft())
         for cut in list(self.sounding):
             if cut.sound is None:
                 cut.sound = np.zeros(round((cut.sample["end"] - cut.sample["start"]) * SAMPLE_RATE), np.float32)
             sound.copy_into(cut.sound, cut.sample["start"])
-            if cut.sample["end"] <= end:
+            if cut.sample["end"] <= sound.end:
                 self.sounding.remove(cut)
                 yield cut
 

@@ -15,7 +15,7 @@ from tinyomni.media.scenes import MAX_SCENE_S
 from tinyomni.model.defaults import AV_PROMPT, CAPTION_DEFAULTS, FUSED_LANGUAGE, SPEECH_PROMPT
 from tinyomni.publish.config import ExportConfig
 from tinyomni.publish.replay import SOURCE_COLUMNS
-from tinyomni.publish.rows import fold, unnest
+from tinyomni.publish.rows import fold, unnest, with_columns
 from tinyomni.status import tally
 from tinyomni.store.parts import settings_of
 
@@ -122,7 +122,7 @@ class Selection:
         parts = parts.append_column("agreement", pa.array(agreement, from_pandas=True))
         parts = self._usable(table, parts, "audio", prompt)
         is_misasked = pc.and_(pc.equal(parts["prompt"], SPEECH_PROMPT), pc.not_equal(parts["language"], FUSED_LANGUAGE))
-        parts = _with(parts, prompt=pc.if_else(is_misasked, _ANY_LANGUAGE_PROMPT, parts["prompt"]))
+        parts = with_columns(parts, prompt=pc.if_else(is_misasked, _ANY_LANGUAGE_PROMPT, parts["prompt"]))
         parts = self.drop(parts, (config.min_duration > _LENGTH) | (config.max_duration < _LENGTH), "duration")
         rate = pc.utf8_length(pc.field("text")) / _LENGTH
         parts = self.drop(parts, (rate < config.min_rate) | (rate > config.max_rate), "speaking rate")
@@ -143,7 +143,7 @@ def _heard_scenes(scenes: pa.Table, table: pa.Table) -> tuple[pa.Table, pa.Table
     has_sound = table["heard_track"].is_valid().take(scenes["row"])
     heard = scenes.filter(has_sound)
     end = pc.min_element_wise(heard["end"], pc.add(heard["start"], MAX_SCENE_S))
-    return _with(heard, kind=pa.repeat("joint", len(heard)), end=end), scenes.filter(pc.invert(has_sound))
+    return with_columns(heard, kind=pa.repeat("joint", len(heard)), end=end), scenes.filter(pc.invert(has_sound))
 
 
 def _said_in_scenes(scenes: pa.Table, sentences: pa.Table) -> pa.Table:
@@ -157,7 +157,7 @@ def _said_in_scenes(scenes: pa.Table, sentences: pa.Table) -> pa.Table:
     owned, firsts = np.unique(owners[longest_first], return_index=True)
     scenes, sentences = scenes.take(owned), sentences.take(longest_first[firsts])
     is_usual = pc.equal(scenes["prompt"], CAPTION_DEFAULTS["qwen3_5"].video_prompt)  # others may not give Spanish
-    return _with(
+    return with_columns(
         sentences,
         kind=pa.repeat("joint", len(scenes)),
         text=pc.binary_join_element_wise(scenes["text"], "\nSe oye: «", sentences["text"], "»", ""),
@@ -166,7 +166,3 @@ def _said_in_scenes(scenes: pa.Table, sentences: pa.Table) -> pa.Table:
         ),
         confidence=pc.min_element_wise(scenes["confidence"], sentences["confidence"]),
     )
-
-
-def _with(table: pa.Table, **columns: Any) -> pa.Table:
-    return pa.table({name: columns.get(name, table[name]) for name in table.column_names})

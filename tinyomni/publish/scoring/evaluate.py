@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from tinyomni.catalog.tables import column_key
 from tinyomni.errors import UsageError
 from tinyomni.locations import resolve, storable
+from tinyomni.publish.rows import with_columns
 from tinyomni.publish.scoring.measures import Measure, caption_measures, speech_measures
 from tinyomni.publish.scoring.references import References
 from tinyomni.status import tally
@@ -61,7 +62,7 @@ def _with_text_of_images_as_captions(truth: pa.Table, kinds: pa.ChunkedArray) ->
         "captions": pc.if_else(pc.and_(is_image, has_none), as_lists, truth["captions"]),
         "text": pc.if_else(is_image, None, truth["text"]),
     }
-    return pa.table({name: changes.get(name, truth[name]) for name in truth.column_names})
+    return with_columns(truth, **changes)
 
 
 def _groups(values: pa.ChunkedArray, by: str | None) -> dict[str, np.ndarray]:
