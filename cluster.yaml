@@ -13,8 +13,8 @@ auth:
   ssh_user: ubuntu
 
 docker:
-  image: rayproject/ray:2.61.0-py311-cpu
-  worker_image: rayproject/ray:2.61.0-py311-gpu
+  image: rayproject/ray:2.61.0-py314-cpu
+  worker_image: rayproject/ray:2.61.0-py314-cu130
   container_name: tinyomni
 
 head_node_type: head

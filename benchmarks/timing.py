@@ -3,9 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -21,7 +19,7 @@ class Row:
         return f"| {' | '.join([*cells, self.note])} |"
 
 
-def timed(work: Callable[[], T]) -> tuple[float, T]:
+def timed[T](work: Callable[[], T]) -> tuple[float, T]:
     started = time.perf_counter()
     result = work()
     return time.perf_counter() - started, result

@@ -63,7 +63,9 @@ def _seaweedfs(folder):
     options += " -master.volumeSizeLimitMB=256 -volume.minFreeSpace=0"
     command = [WEED, "server", f"-dir={folder}", f"-s3.config={folder}/users.json", *options.split()]
     with (folder / "log").open("w") as log:
-        server = subprocess.Popen([*command, *map("-{}={}".format, names, ports)], stdout=log, stderr=log, cwd=folder)
+        server = subprocess.Popen(
+            [*command, *map("-{}={}".format, names, ports, strict=True)], stdout=log, stderr=log, cwd=folder
+        )
     try:
         while server.poll() is None:
             with suppress(OSError), socket.create_connection(("127.0.0.1", ports[0])):

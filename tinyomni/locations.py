@@ -132,7 +132,7 @@ def storage_errors(what: str, advice: str, kind: type[Exception] = UsageError) -
     """Turns whatever a storage library raises into one sentence."""
     try:
         yield
-    except (UsageError, JobError):
+    except UsageError, JobError:
         raise
     except Exception as error:
         cause = "it does not exist" if isinstance(error, FileNotFoundError) else explain(error)

@@ -44,11 +44,11 @@ class Recipe:
     second_opinion: bool
 
     @classmethod
-    def of(cls, config: JobConfig, pinned: Sequence[Checkpoint] = ()) -> "Recipe":
+    def of(cls, config: JobConfig, pinned: Sequence[Checkpoint] = ()) -> Recipe:
         return cls.for_model(config, model_of(config, pinned))
 
     @classmethod
-    def for_model(cls, config: JobConfig, choice: ModelChoice) -> "Recipe":
+    def for_model(cls, config: JobConfig, choice: ModelChoice) -> Recipe:
         defaults = CAPTION_DEFAULTS[choice.backbone.family]
         window_s = config.window_s or choice.window_s
         decode = DecodeSettings(

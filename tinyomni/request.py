@@ -2,7 +2,6 @@
 
 from collections.abc import Generator
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 
@@ -66,5 +65,5 @@ class Result:
     second_opinion: str | None = None  # what Whisper's head made of the same sound
 
 
-Outcome = TypeVar("Outcome")
-Task = Generator[Request, Result, Outcome]  # asks the model one thing after another, and returns what it concludes
+# Asks the model one thing after another, and returns what it concludes.
+type Task[Outcome] = Generator[Request, Result, Outcome]

@@ -6,9 +6,6 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import TypeVar
-
-T = TypeVar("T")
 
 DEADLINE_S = 40.0
 LISTING_DEADLINE_S = 6 * 3600.0  # one call may be thousands of requests, each with its client's own deadline
@@ -18,7 +15,7 @@ _LASTING = (FileNotFoundError, FileExistsError, PermissionError, IsADirectoryErr
 _PASSING_STATUSES = (408, 425, 429)
 
 
-def retrying(call: Callable[[], T], deadline_s: float | None = None) -> T:
+def retrying[T](call: Callable[[], T], deadline_s: float | None = None) -> T:
     for pause_s in PAUSES_S:
         try:
             return _within(deadline_s or DEADLINE_S, call)
@@ -41,7 +38,7 @@ def may_pass(error: BaseException) -> bool:
     return not (isinstance(error, _LASTING) or is_unauthenticated or getattr(error, "errno", None) == errno.EINVAL)
 
 
-def _within(deadline_s: float, call: Callable[[], T]) -> T:
+def _within[T](deadline_s: float, call: Callable[[], T]) -> T:
     outcome: Future[T] = Future()
 
     def attempt() -> None:

@@ -22,7 +22,7 @@ class Answer:
     result: Transcript | Caption
 
     @classmethod
-    def to(cls, unit: Unit, result: Transcript | Caption) -> "Answer":
+    def to(cls, unit: Unit, result: Transcript | Caption) -> Answer:
         length_s = len(unit.media) * FRAME_S if isinstance(unit.media, Window) else unit.end - unit.start
         return cls(unit.role, unit.start, unit.end, length_s, unit.source_version, result)
 

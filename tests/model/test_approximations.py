@@ -29,7 +29,7 @@ def test_int8_is_close_and_each_row_is_independent(rows, width, biased, seed):
     weight, bias = torch.randn(80, width), torch.randn(80) if biased else None
     linear = Linear(weight, bias, Placement(CPU, torch.float32, int8=True))
     together = linear(x)
-    assert max(map(error, together, F.linear(x, weight, bias))) < 0.04
+    assert max(map(error, together, F.linear(x, weight, bias), strict=True)) < 0.04
     assert error(linear(x[-1:]), together[-1:]) < 2e-3
 
 

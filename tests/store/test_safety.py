@@ -98,3 +98,9 @@ def test_a_newer_format_is_refused(tmp_path):
     pq.write_table(table, tmp_path / "part-000001-x-000000.parquet")
     with pytest.raises(tinyomni.UsageError, match="newer release"):
         tinyomni.read(tmp_path)
+
+
+def test_an_output_that_cannot_be_reached_is_not_taken_for_an_empty_one(tmp_path):
+    (tmp_path / "loop").symlink_to("loop")
+    with pytest.raises(tinyomni.UsageError, match="Too many levels of symbolic links"):
+        tinyomni.read(tmp_path / "loop/out")

@@ -4,7 +4,6 @@ import posixpath
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
-from typing import TypeVar
 
 from tinyomni.catalog.tables import LOCATION_COLUMNS, TableError, column_key, read_rows
 from tinyomni.entry import Entry
@@ -12,7 +11,6 @@ from tinyomni.errors import UsageError
 from tinyomni.languages import language_code
 from tinyomni.locations import filesystem, is_web, redact, resolve, storable
 
-T = TypeVar("T")
 Origin = tuple[int, str] | None  # a row's number, and its manifest
 
 _COMMON_VOICE = "client_id"  # a column that marks its manifests
@@ -28,7 +26,7 @@ def read_manifest(location: str, root: str | None = None) -> Iterator[tuple[Entr
     return read_as(entry_of, location, root)
 
 
-def read_as(
+def read_as[T](
     make: Callable[[dict[str, str], int, str], T], location: str, root: str | None, also: Sequence[str] = ()
 ) -> Iterator[tuple[T, Origin]]:
     """`make` is given a row, its number, and the folder where its relative paths start."""

@@ -8,9 +8,8 @@ from contextlib import suppress
 from itertools import islice
 from typing import IO, Any
 
-import pyarrow.parquet as pq
-
 from tinyomni.locations import filesystem, is_web
+from tinyomni.parquet import ParquetReader
 from tinyomni.retries import TRANSFER_DEADLINE_S, retrying
 
 LOCATION_COLUMNS = ("uri", "url", "path", "file", "audio_filepath")
@@ -58,7 +57,7 @@ def _extension(location: str) -> str:
 
 
 def _parquet_rows(file: IO[bytes]) -> Rows:
-    records = (record for batch in pq.ParquetFile(file).iter_batches() for record in batch.to_pylist())
+    records = (record for batch in ParquetReader(file).batches() for record in batch.to_pylist())
     return ((number, _as_text(record)) for number, record in enumerate(records, 1))
 
 

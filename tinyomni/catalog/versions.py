@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
+from itertools import batched
 
 from fsspec import AbstractFileSystem
 
@@ -39,8 +40,7 @@ def current_versions(locations: Iterable[str]) -> dict[str, str]:
                 for listed in threads.map(partial(_list, is_deep=is_deep), folders, folders.values()):
                     versions |= listed
             unknown = [location for location in wanted if location not in versions]
-            for start in range(0, len(unknown), _ASKED_TOGETHER):
-                some = unknown[start : start + _ASKED_TOGETHER]
+            for some in batched(unknown, _ASKED_TOGETHER, strict=False):
                 if not any(answers := list(threads.map(_ask, some))):
                     break  # the storage is out of reach, and the rest would fail as well
                 versions.update((location, version) for location, version in zip(some, answers, strict=True) if version)

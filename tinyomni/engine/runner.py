@@ -14,7 +14,7 @@ from tinyomni.engine.engine import Engine
 from tinyomni.engine.limits import Limits
 from tinyomni.model.head import Head
 from tinyomni.model.heads import Heads
-from tinyomni.request import Outcome, Request, Result, Task
+from tinyomni.request import Request, Result, Task
 
 _LIVE_TASKS_PER_SLOT = 1.25
 _HELPER_SHARE = 0.25  # of the usual memory, for a Whisper that mostly reads prompts for the fused head
@@ -39,7 +39,7 @@ class Runner:
         self._thread = threading.Thread(target=self._serve, name="engine", daemon=True)
         self._starting = threading.Lock()
 
-    def run(self, tasks: Iterable[Task[Outcome]]) -> list[Outcome]:
+    def run[Outcome](self, tasks: Iterable[Task[Outcome]]) -> list[Outcome]:
         """Waits for the outcomes. Any number of threads may call this at once."""
         with self._starting:
             if self._thread.ident is None:
@@ -48,7 +48,7 @@ class Runner:
         self._inbox.put(work)
         return [future.result() for _, future in work]
 
-    def run_here(self, tasks: Iterable[Task[Outcome]]) -> list[Outcome]:
+    def run_here[Outcome](self, tasks: Iterable[Task[Outcome]]) -> list[Outcome]:
         """The same for a lone caller, on its own thread: a second OpenMP team in one process slows both."""
         work = [(task, Future[Outcome]()) for task in tasks]
         self._accept(work)

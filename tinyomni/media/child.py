@@ -47,7 +47,7 @@ class DecoderProcess:
         self.process.wait()
         self.connection.close()
 
-    def decode(self, entry: Entry, upcoming: Sequence[Entry] = ()) -> Generator[Unit | Closing, None, None]:
+    def decode(self, entry: Entry, upcoming: Sequence[Entry] = ()) -> Generator[Unit | Closing]:
         """A crash is blamed on the file only if it recurs: the child may have been killed from outside."""
         given = 0
         for _ in range(_TRIES):

@@ -36,10 +36,13 @@ class Checkpoint:
     @classmethod
     def resolve(cls, name: str, pinned: Iterable["Checkpoint"] = ()) -> "Checkpoint":
         """A hub name means its pinned revision, unless it names another after an @."""
-        if name not in ALIASES and Path(name).is_dir():
-            return cls._of_folder(name)
-        if name.startswith(("/", ".")):
-            raise UsageError(f"The model folder {name} does not exist. Check the path.")
+        if name.startswith(("/", ".")) or (name not in ALIASES and Path(name).is_dir()):
+            try:
+                return cls._of_folder(name)
+            except OSError as error:
+                is_absent = isinstance(error, FileNotFoundError) and error.filename == str(Path(name))
+                problem = "does not exist" if is_absent else f"cannot be read ({error})"
+                raise UsageError(f"The model folder {name} {problem}. Check the path.") from None
         repository, _, revision = name.partition("@")
         repository = ALIASES.get(repository, repository)
         same = (pin for pin in pinned if pin.name == repository and not pin.is_local and revision in ("", pin.revision))

@@ -28,7 +28,7 @@ class Replayer:
     def close(self) -> None:
         self.decoder.close()
 
-    def units(self, row: Mapping[str, Any], upcoming: Sequence[Entry] = ()) -> Generator[Unit, None, None]:
+    def units(self, row: Mapping[str, Any], upcoming: Sequence[Entry] = ()) -> Generator[Unit]:
         """Raises MediaError, even at the end, if they are not from the file that the row describes."""
         for item in self.decoder.decode(entry_of(row), upcoming):
             if item.source_version not in (None, row["source_version"]):

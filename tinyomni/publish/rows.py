@@ -1,17 +1,14 @@
 """An output's rows, a part at a time, and the sentences, scenes and pages in them."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tinyomni.store.parts import open_parts
 
-T = TypeVar("T")
 
-
-def fold(uri: str, columns: Sequence[str], action: Callable[[Iterator[pa.Table]], T]) -> T:
+def fold[T](uri: str, columns: Sequence[str], action: Callable[[Iterator[pa.Table]], T]) -> T:
     """Gives `action` each id's newest row. It is called again if a run moves rows meanwhile."""
     parts = open_parts(uri)
 

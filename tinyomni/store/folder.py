@@ -6,12 +6,9 @@ import secrets
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
 
 from tinyomni.locations import filesystem, is_remote, storable
 from tinyomni.retries import TRANSFER_DEADLINE_S, retrying
-
-T = TypeVar("T")
 
 STAGING = "_staging"
 
@@ -23,16 +20,16 @@ class Folder:
         self.root = root.rstrip("/")
         self.guard: Callable[[], None] = lambda: None  # raises if this run may no longer write
 
-    def call(self, action: Callable[[], T]) -> T:
+    def call[T](self, action: Callable[[], T]) -> T:
         return retrying(action, TRANSFER_DEADLINE_S) if self.is_remote else action()
 
     def sizes(self, subfolder: str = "") -> dict[str, int]:
         """Of the files and folders directly in it, in the order of their names."""
         path = f"{self.root}/{subfolder}".rstrip("/")
         self.storage.invalidate_cache(path)
-        if not self.is_remote:  # fsspec fails if a file goes between its listing and its size
-            return dict(sorted(filter(None, map(_name_and_size, Path(path).iterdir() if Path(path).exists() else ()))))
         try:
+            if not self.is_remote:  # fsspec fails if a file goes between its listing and its size
+                return dict(sorted(filter(None, map(_name_and_size, Path(path).iterdir()))))
             listed = self.call(lambda: self.storage.ls(path, detail=True))
         except FileNotFoundError:
             return {}

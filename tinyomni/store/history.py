@@ -18,7 +18,7 @@ class Pins:
     settings: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def load(cls, folder: Folder) -> "Pins":
+    def load(cls, folder: Folder) -> Pins:
         try:
             stored = json.loads(folder.read(PINS))
         except FileNotFoundError:
@@ -26,7 +26,7 @@ class Pins:
         pinned = (Checkpoint(**each | {"files": tuple(each["files"])}) for each in stored["checkpoints"])
         return cls(tuple(pinned), stored["settings"])
 
-    def updated(self, used: Sequence[Checkpoint], settings: Mapping[str, Any]) -> "Pins":
+    def updated(self, used: Sequence[Checkpoint], settings: Mapping[str, Any]) -> Pins:
         """Other models stay pinned, as the output may go back to them."""
         return Pins(tuple({each.name: each for each in (*self.checkpoints, *used)}.values()), settings)
 

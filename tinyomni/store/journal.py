@@ -29,7 +29,7 @@ class Journal:
             self.needed_by[name] = set()
             try:
                 records = _RECORDS.validate_json(gzip.decompress(self.folder.read(name)))
-            except (ValidationError, gzip.BadGzipFile, EOFError):  # another release's, or never published
+            except ValidationError, gzip.BadGzipFile, EOFError:  # another release's, or never published
                 continue
             for key in records.keys() & by_key.keys():
                 by_key[key].answers |= records[key]

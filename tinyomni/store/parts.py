@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate, pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,14 +15,14 @@ import pyarrow.parquet as pq
 
 from tinyomni import locations
 from tinyomni.errors import UsageError
+from tinyomni.parquet import ParquetReader
 from tinyomni.store.folder import Folder
 from tinyomni.store.schema import FORMAT_KEY, FORMAT_VERSION, SCHEMA, SETTINGS_KEY
-
-T = TypeVar("T")
 
 _PART_NAME = re.compile(r"part-(\d{6})-.+-(\d{6})\.parquet")
 _GROUP_ROWS = 20_000
 _PARTS_AT_ONCE = 8
+_READ_AHEAD_BYTES = 2**19  # in a bucket, neighbouring small columns then share a request
 _READING_PAUSES_S = (0, 0, 0.1, 0.5, 2, 5, 15, 30, 60)
 
 
@@ -36,9 +36,9 @@ class Parts(Folder):
         """A column that the part lacks, as it is from before the column was added, is null."""
 
         def read() -> pa.Table:
-            with self.storage.open(f"{self.root}/{name}", "rb", cache_type="none") as file:
-                part = pq.ParquetFile(file, pre_buffer=self.is_remote)
-                return part.read([column for column in columns or SCHEMA.names if column in part.schema_arrow.names])
+            with self.storage.open(f"{self.root}/{name}", "rb", block_size=_READ_AHEAD_BYTES) as file:
+                part = ParquetReader(file)
+                return part.table([column for column in columns or SCHEMA.names if column in part.schema.names])
 
         table = self.call(read)
         version = (table.schema.metadata or {}).get(FORMAT_KEY)
@@ -52,8 +52,7 @@ class Parts(Folder):
 
     def tables(self, names: Sequence[str], columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
         with ThreadPoolExecutor(_PARTS_AT_ONCE) as threads:
-            for start in range(0, len(names), _PARTS_AT_ONCE):
-                yield from threads.map(lambda name: self.table(name, columns), names[start : start + _PARTS_AT_ONCE])
+            yield from threads.map(lambda name: self.table(name, columns), names, buffersize=_PARTS_AT_ONCE)
 
     def newest(self, names: Sequence[str]) -> list[pa.Array]:
         """For each part, which of its rows no later one has replaced."""
@@ -67,7 +66,7 @@ class Parts(Folder):
         pq.write_table(table.replace_schema_metadata(facts), buffer, _GROUP_ROWS, compression="zstd")
         self.publish(name, buffer.getvalue().to_pybytes())
 
-    def at_one_moment(self, action: Callable[[list[str]], T]) -> T:
+    def at_one_moment[T](self, action: Callable[[list[str]], T]) -> T:
         """A run may be moving rows between parts. If every part is as it was, no row was missed."""
         with locations.storage_errors(f"The output {self.uri} cannot be read", "Check the path and your access to it"):
             for pause_s in _READING_PAUSES_S:
@@ -77,7 +76,7 @@ class Parts(Folder):
                     raise UsageError(f"There are no results in {self.uri}. Name the --out of a run.")
                 try:
                     result = action(names)
-                except (OSError, pa.ArrowInvalid):
+                except OSError, pa.ArrowInvalid:
                     if self.sizes() == before:
                         raise
                 else:

@@ -29,7 +29,7 @@ class Transcript:
     gaps: tuple[tuple[float, float, str], ...] = ()  # only those with more to say than that nobody speaks
     error: str | None = None
 
-    def __add__(self, other: "Transcript") -> "Transcript":
+    def __add__(self, other: Transcript) -> Transcript:
         return Transcript(self.segments + other.segments, self.gaps + other.gaps, self.error or other.error)
 
     @property

@@ -86,7 +86,7 @@ def _examples_of(row: dict[str, str], number: int, folder: str) -> list[Example]
     if "messages" in row:
         try:
             return [_from_chat(json.loads(row["messages"]), folder)]
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             raise TableError(f"row {number} is not one user turn and one answer, as an sft export has") from None
     labels, prompt = labels_of(row), cell(row, "prompt") or None
     entry = entry_of(row, number, folder) if any(cell(row, key) for key in LOCATION_COLUMNS) else None

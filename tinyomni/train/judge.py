@@ -67,6 +67,6 @@ class Judge:
         reply = retrying(ask, TRANSFER_DEADLINE_S)
         try:
             score = float(json.loads(json.loads(reply)["choices"][0]["message"]["content"])["score"])
-        except (ValueError, LookupError, TypeError):
+        except ValueError, LookupError, TypeError:
             return None
         return score / _BEST if 0 <= score <= _BEST else None

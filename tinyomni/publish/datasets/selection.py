@@ -41,8 +41,8 @@ class Selection:
     dropped: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))  # by reason, then kind
 
     @classmethod
-    def of(cls, config: ExportConfig) -> "Selection":
-        def gather(tables: Iterator[pa.Table]) -> "Selection":
+    def of(cls, config: ExportConfig) -> Selection:
+        def gather(tables: Iterator[pa.Table]) -> Selection:
             selection = cls(config)
             found = [samples for table in tables for samples in selection._choose(table)]
             order = [(name, "ascending") for name in ("run_id", "id", "kind", "index")]

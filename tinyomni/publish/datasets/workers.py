@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 
 from tinyomni.locations import storage_options
 from tinyomni.media.units import MediaError
+from tinyomni.parquet import ParquetReader
 from tinyomni.publish.config import ExportConfig
 from tinyomni.publish.datasets.cutting import Cut, cuts
 from tinyomni.publish.datasets.duplicates import picture_print, sound_print
@@ -62,7 +63,7 @@ class CutWorker:
             packer.flush()
         return pa.Table.from_pylist([{"number": number} | each for number, each in outcomes.items()], OUTCOMES)
 
-    def _outcome(self, cut: Cut, packer: "_Packer") -> dict[str, Any]:
+    def _outcome(self, cut: Cut, packer: _Packer) -> dict[str, Any]:
         if not cut.is_whole:
             return {"error": "the file holds nothing at that place"}
         sample, levels = cut.sample, None if cut.sound is None else pcm(cut.sound)
@@ -123,5 +124,5 @@ class ShardWorker:
     def _read(self, folder: Destination, members: pa.Table) -> Iterator[dict[str, Any]]:
         wanted = set(members["number"].to_pylist())
         for name in members["pack"].unique().to_pylist():
-            pack = pq.ParquetFile(pa.BufferReader(folder.read(name))).read()
+            pack = ParquetReader(io.BytesIO(folder.read(name))).table()
             yield from (sample for sample in pack.to_pylist(maps_as_pydicts="lossy") if sample["number"] in wanted)

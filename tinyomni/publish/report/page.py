@@ -77,7 +77,7 @@ def _write_previews(folder: Destination, shown: Sequence[_Shown], storage: Mappi
                 folder.put({f"{DATA}/{number}.{ending}": content for ending, content in preview.files.items()})
                 preview.files = dict.fromkeys(preview.files, b"")
 
-    workers = min(_MOST_DECODERS, len(os.sched_getaffinity(0)), len(shown))
+    workers = min(_MOST_DECODERS, os.process_cpu_count() or 1, len(shown))
     with ThreadPoolExecutor(workers or 1) as threads:
         for future in [threads.submit(work) for _ in range(workers)]:
             future.result()

@@ -24,7 +24,7 @@ class Measure:
     amounts: np.ndarray
     weights: np.ndarray
 
-    def __sub__(self, other: "Measure") -> "Measure":
+    def __sub__(self, other: Measure) -> Measure:
         return Measure(self.amounts - other.amounts, self.weights)
 
     def summary(self, files: np.ndarray | slice = slice(None), is_signed: bool = False) -> dict[str, Any] | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import batched
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -30,7 +30,7 @@ class References:
     unlabelled: int
 
     @classmethod
-    def read(cls, file: str, root: str | None, by: str | None) -> "References":
+    def read(cls, file: str, root: str | None, by: str | None) -> References:
         def make(row: dict[str, str], number: int, folder: str) -> dict[str, object]:
             text, captions = labels_of(row)
             own = {"text": text or None, "captions": captions, "group": (by and cell(row, by)) or None}
@@ -69,8 +69,7 @@ class References:
 
 
 def _in_batches(rows: Iterator[dict[str, object]]) -> Iterator[pa.RecordBatch]:
-    while some := list(islice(rows, _ROWS_AT_ONCE)):
-        yield pa.RecordBatch.from_pylist(some, _SCHEMA)
+    return (pa.RecordBatch.from_pylist(some, _SCHEMA) for some in batched(rows, _ROWS_AT_ONCE, strict=False))
 
 
 def _place_keys(table: pa.Table) -> pa.ChunkedArray:
