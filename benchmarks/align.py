@@ -15,9 +15,9 @@ from typing import Any
 import tinyomni
 from benchmarks import synthetic
 from benchmarks.timing import timed
-from tinyomni.publish.scoring.evaluate import evaluate
-from tinyomni.status import status_of
-from tinyomni.text.comparing import normalize
+from tinyomni.eval.evaluate import evaluate
+from tinyomni.review.status import status_of
+from tinyomni.text.metrics import normalize
 
 _SETS = {
     "test": (200, synthetic.TEST_VOICES),

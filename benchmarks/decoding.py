@@ -19,10 +19,10 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.timing import Row, seconds
 from tinyomni.catalog.manifest import make_entry
-from tinyomni.geometry import Geometry
 from tinyomni.media.decode import decode
-from tinyomni.media.units import Closing, DecodeSettings
-from tinyomni.model.defaults import FRAME_PIXELS, MAX_PIXELS
+from tinyomni.model.hub.defaults import FRAME_PIXELS, MAX_PIXELS
+from tinyomni.records.geometry import Geometry
+from tinyomni.records.units import DecodeSettings, MediaInfo
 
 _SETTINGS = DecodeSettings(30, 80, Geometry(32, 0, MAX_PIXELS, 3), Geometry(32, 0, FRAME_PIXELS, 3), 8)
 _FOOTAGE = {"steady shot": "bottle-detection.mp4", "action film": "tears-of-steel-battle-clip-medium.webm"}
@@ -58,10 +58,10 @@ def _listing(folder: Path) -> Iterator[tuple[Path, str]]:
         yield folder / facts["path"], facts["kind"]
 
 
-def _ours(path: Path) -> Closing:
-    *_, closing = decode(make_entry(str(path)), _SETTINGS)
-    assert isinstance(closing, Closing)
-    return closing
+def _ours(path: Path) -> MediaInfo:
+    *_, info = decode(make_entry(str(path)), _SETTINGS)
+    assert isinstance(info, MediaInfo)
+    return info
 
 
 def _ours_s(paths: Sequence[Path]) -> float:

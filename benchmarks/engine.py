@@ -21,10 +21,10 @@ from tinyomni.check.compare import compare
 from tinyomni.check.reference import Reference
 from tinyomni.check.verdict import require_agreement
 from tinyomni.engine.limits import Limits
-from tinyomni.model.choice import ModelChoice
 from tinyomni.model.heads import Heads
+from tinyomni.model.hub.choice import ModelChoice
 from tinyomni.model.loading import quiet_transformers
-from tinyomni.model.placement import Placement
+from tinyomni.model.nn.placement import Placement
 from tinyomni.model.random_checkpoint import SIZES
 
 _SPEECH = {"window": (30, 96), "clip": (5, 16)}  # seconds of sound, and tokens out

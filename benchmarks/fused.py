@@ -13,7 +13,7 @@ from benchmarks.workloads import WORKLOADS, peak_gflops, random_model
 from tinyomni.check.reference import Reference
 from tinyomni.check.samples import make_sound
 from tinyomni.model.heads import Heads
-from tinyomni.model.placement import Placement
+from tinyomni.model.nn.placement import Placement
 
 _ITEMS = 16
 
@@ -25,7 +25,7 @@ def rows(corpus: Path) -> Iterator[Row]:
         samples = {name: workload.samples(_ITEMS, reference) for name, workload in WORKLOADS.items()}
         recipe_s = {name: min(WORKLOADS[name].recipe_s(s, reference) for s in samples[name][:2]) for name in samples}
         with torch.no_grad():
-            encoder_s = seconds(partial(reference.hear, make_sound(30, 0)), 3)
+            encoder_s = seconds(partial(reference.encode_audio, make_sound(30, 0)), 3)
         llama_s, weights = llama.fastest(choice.backbone, Path(scratch), window.tokens_in, window.tokens_out)
 
         for on in (default, Placement.best("int8")):

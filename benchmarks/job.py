@@ -13,9 +13,8 @@ from benchmarks.scale import measure
 from benchmarks.timing import Row, seconds
 from benchmarks.workloads import random_model
 from tinyomni.check.verdict import Record
-from tinyomni.config import JobConfig
-from tinyomni.model.placement import Placement
-from tinyomni.recipe import Recipe
+from tinyomni.model.nn.placement import Placement
+from tinyomni.settings import Settings
 
 _LOOK_EVERY_S = 2.0
 
@@ -33,8 +32,8 @@ def rows(corpus: Path) -> Iterator[Row]:
 def _compare(name: str, options: dict[str, Any], few: list[Path], more: list[Path]) -> Row:
     """Steady state is what the further files add, so that start-up cancels out."""
     (few_s, _), (all_s, peak) = (_run(paths, options) for paths in (few, few + more))
-    recipe = Recipe.of(JobConfig.model_validate({"inputs": "-", "out": "-", **options}))
-    bare = Bare(recipe)
+    settings = Settings.parse(options).resolve()
+    bare = Bare(settings)
     _, bare_few_s, bare_all_s = (seconds(partial(bare.texts, paths)) for paths in (few, few, few + more))
     note = f"start-up {few_s - bare_few_s:.0f} s, peak memory {peak / 1e9:.1f} GB"
     ours_s, bare_s = (all_s - few_s) / len(more), (bare_all_s - bare_few_s) / len(more)

@@ -21,9 +21,8 @@ from PIL import Image
 
 from benchmarks.bare import Bare
 from benchmarks.timing import Row, timed
-from tinyomni.config import JobConfig
-from tinyomni.model.placement import Placement
-from tinyomni.recipe import Recipe
+from tinyomni.model.nn.placement import Placement
+from tinyomni.settings import ResolvedSettings, Settings
 
 _BATCH, _RATE = 8, 16_000
 _INT8: dict[str, Any] = {"precision": "int8"}
@@ -38,7 +37,7 @@ def speech_rows(corpus: Path) -> Iterator[Row]:
     clips = [path for path in truth if path.name.startswith("common_voice_es")]
     recordings = [corpus / "speech" / name for name in _READ_SPEECH]
     with tempfile.TemporaryDirectory() as folder:
-        source = str(_recipe({}).choice.whisper.folder())
+        source = str(_settings({}).choice.whisper.folder())
         TransformersConverter(source, copy_files=["tokenizer.json"]).convert(folder, quantization="int8", force=True)
         peer = WhisperModel(folder, "cpu", compute_type="int8", cpu_threads=torch.get_num_threads())
     _clips_one_by_one(peer, clips[:1])
@@ -59,11 +58,11 @@ def speech_rows(corpus: Path) -> Iterator[Row]:
 def caption_rows(corpus: Path) -> Iterator[Row]:
     lines = map(json.loads, (corpus / "images/references.jsonl").read_text().splitlines())
     truth = {corpus / "images" / line["path"]: line["captions"] for line in lines if line["path"].startswith("coco_")}
-    paths, references, recipe = list(truth), list(truth.values()), _recipe({})
-    folder = recipe.choice.backbone.folder()
+    paths, references, settings = list(truth), list(truth.values()), _settings({})
+    folder = settings.choice.backbone.folder()
     model = transformers.AutoModelForImageTextToText.from_pretrained(folder, dtype=Placement.best().dtype)
     processor = transformers.AutoProcessor.from_pretrained(folder, padding_side="left")
-    content = [{"type": "image"}, {"type": "text", "text": recipe.prompts["page"]}]
+    content = [{"type": "image"}, {"type": "text", "text": settings.prompts["page"]}]
     prompt = processor.apply_chat_template([{"role": "user", "content": content}], add_generation_prompt=True)
 
     def caption(some: Sequence[Path]) -> list[str]:
@@ -71,7 +70,7 @@ def caption_rows(corpus: Path) -> Iterator[Row]:
         # One tile, straight from the source: by default the processor first enlarges each image to 2,048 pixels.
         options = {"do_image_splitting": False, "do_resize": False, "return_tensors": "pt"}
         inputs = processor(text=[prompt] * len(some), images=images, **options).to(model.dtype)
-        tokens = model.generate(**inputs, do_sample=False, max_new_tokens=recipe.max_caption_tokens)
+        tokens = model.generate(**inputs, do_sample=False, max_new_tokens=settings.max_caption_tokens)
         return processor.batch_decode(tokens[:, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
 
     caption(paths[:1])
@@ -83,8 +82,8 @@ def caption_rows(corpus: Path) -> Iterator[Row]:
         yield Row(label, ours_s / len(paths), f"transformers, batch {_BATCH}", peer_s / len(paths), note)
 
 
-def _recipe(options: dict[str, Any]) -> Recipe:
-    return Recipe.of(JobConfig.model_validate({"inputs": "-", "out": "-", "model": "lite", **options}))
+def _settings(options: dict[str, Any]) -> ResolvedSettings:
+    return Settings.parse({"model": "lite", **options}).resolve()
 
 
 def _label(options: dict[str, Any]) -> str:
@@ -92,7 +91,7 @@ def _label(options: dict[str, Any]) -> str:
 
 
 def _ours(paths: Sequence[Path], options: dict[str, Any]) -> tuple[float, list[str]]:
-    bare = Bare(_recipe(options))
+    bare = Bare(_settings(options))
     bare.texts(paths[:1], most_units=1)
     return timed(partial(bare.texts, paths))
 

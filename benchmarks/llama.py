@@ -14,7 +14,7 @@ import torch
 from safetensors.torch import load_file
 
 from benchmarks.timing import seconds
-from tinyomni.model.checkpoint import Checkpoint
+from tinyomni.model.hub.checkpoint import Checkpoint
 
 BATCH = 8
 _WEIGHT_TYPES = ("BF16", "F16", "Q8_0", "Q4_0")

@@ -16,8 +16,9 @@ from benchmarks.scale import measure, write_film, write_log
 from benchmarks.timing import Row
 from tinyomni.catalog.versions import current_versions
 from tinyomni.check.samples import make_image
+from tinyomni.rows.row import with_quality
 from tinyomni.store.parts import open_parts
-from tinyomni.store.schema import SCHEMA, assess
+from tinyomni.store.schema import SCHEMA
 
 _PART_ROWS, _FILES_OF_A_KIND = 50_000, 100
 _SETTINGS = {"asr": "fused", "speech_prompt": "-", "image_prompt": "-", "video_prompt": "-"}
@@ -78,7 +79,7 @@ def write_output(folder: Path, size: int) -> None:
             said = [part("text", start=start, end=start + 5) for start in (0, 5)]
             own |= {"segments": said, "transcript": " ".join(each["text"] for each in said), "heard_track": 0}
             own |= {"duration_s": 10.0, "range_end": 10.0}
-        return assess(own)
+        return with_quality(own)
 
     began, parts = datetime(2027, 1, 1, tzinfo=UTC), open_parts(folder / "out")
     with (folder / "references.jsonl").open("w") as references:

@@ -21,9 +21,8 @@ from benchmarks.timing import Row
 from tinyomni.catalog.versions import current_versions
 from tinyomni.check.samples import make_image, make_sound
 from tinyomni.check.verdict import Record
-from tinyomni.config import JobConfig
 from tinyomni.model.random_checkpoint import SIZES, write_fused, write_whisper
-from tinyomni.recipe import Recipe
+from tinyomni.settings import ResolvedSettings, Settings
 from tinyomni.store.parts import open_parts
 from tinyomni.store.schema import SCHEMA
 
@@ -51,20 +50,20 @@ def measure(*arguments: Any, every_s: float = 0.5) -> Usage:
     return Usage(time.perf_counter() - started, peak, own, cpu_s)
 
 
-def tiny_config(folder: Path, **options: Any) -> tuple[Path, Recipe]:
+def tiny_config(folder: Path, **options: Any) -> tuple[Path, ResolvedSettings]:
     model = write_fused(folder / "model", "tiny", "relu-pool", SIZES["tiny"]["whisper"]["width"])
     options |= {"model": str(model), "whisper": str(write_whisper(folder / "whisper")), "trust_remote_code": True}
     options |= {"precision": "fp32", "max_speech_tokens": 2, "max_caption_tokens": 2}  # random weights never stop
-    recipe = Recipe.of(JobConfig.model_validate({"inputs": "-", "out": "-", **options}))
-    Record(recipe.choice, "fp32", False).save()
+    settings = Settings.parse(options).resolve()
+    Record(settings.choice, "fp32", False).save()
     (folder / "job.yaml").write_text(yaml.safe_dump(options))
-    return folder / "job.yaml", recipe
+    return folder / "job.yaml", settings
 
 
 def long_rows(_: Path) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        config, _recipe = tiny_config(folder)
+        config, _settings = tiny_config(folder)
         for name, write, minutes in (("log.wav", write_log, 600), ("film.mkv", write_film, 60)):
             usages = []
             for length in (minutes // 10, minutes):
@@ -81,8 +80,8 @@ def plan_rows(_: Path, sizes: tuple[int, int] = (100_000, 1_000_000)) -> Iterato
     usages = []
     for files in sizes:
         with tempfile.TemporaryDirectory() as scratch:
-            config, recipe = tiny_config(folder := Path(scratch))
-            _write_archive(folder, files, recipe)
+            config, settings = tiny_config(folder := Path(scratch))
+            _write_archive(folder, files, settings)
             usages.append(measure("run", folder / "list.csv", "--out", folder / "out", "--config", config, "--dry-run"))
     small, large = usages
     note = f"peak memory {large.peak_bytes / 1e9:.2f} GB against {small.peak_bytes / 1e9:.2f} GB"
@@ -91,7 +90,7 @@ def plan_rows(_: Path, sizes: tuple[int, int] = (100_000, 1_000_000)) -> Iterato
 
 def many_rows(_: Path, files: int = 50_000) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as scratch:
-        config, _recipe = tiny_config(folder := Path(scratch), max_pixels=64 * 64)
+        config, _settings = tiny_config(folder := Path(scratch), max_pixels=64 * 64)
         (media := folder / "media").mkdir()
         for number in range(files):
             make_image(64, 64, number).save(media / f"{number}.jpg")
@@ -130,7 +129,7 @@ def write_film(path: Path, minutes: int) -> None:
             film.mux(packet)
 
 
-def _write_archive(folder: Path, files: int, recipe: Recipe) -> None:
+def _write_archive(folder: Path, files: int, settings: ResolvedSettings) -> None:
     """Real files, a manifest with two columns of metadata, and an output with rows for all but a hundredth."""
     names = [f"media/{number // 1000:04}/recording-{number:09}.wav" for number in range(files)]
     for number, name in enumerate(names):
@@ -148,5 +147,5 @@ def _write_archive(folder: Path, files: int, recipe: Recipe) -> None:
         versions = current_versions(done[start : start + _PART_ROWS])
         rows = [same | {"id": path, "uri": path, "source_version": version} for path, version in versions.items()]
         parts.write(
-            f"part-000001-x-{start // _PART_ROWS:06}.parquet", pa.Table.from_pylist(rows, SCHEMA), recipe.settings()
+            f"part-000001-x-{start // _PART_ROWS:06}.parquet", pa.Table.from_pylist(rows, SCHEMA), settings.stored()
         )

@@ -16,18 +16,18 @@ from tinyomni.check.reference import Reference
 from tinyomni.check.replay import to_request
 from tinyomni.check.samples import Sample, make_clip, make_image, make_sound
 from tinyomni.engine.engine import Engine
-from tinyomni.geometry import Geometry
-from tinyomni.media.image import to_picture
-from tinyomni.model.choice import ModelChoice, choose_model
-from tinyomni.model.defaults import CAPTION_DEFAULTS, FRAME_PIXELS, MAX_PIXELS, SPEECH_PROMPT
+from tinyomni.media.stills.image import to_picture
 from tinyomni.model.heads import Heads
-from tinyomni.model.linear import Linear
-from tinyomni.model.placement import Placement
-from tinyomni.model.projector import new_projector
+from tinyomni.model.hub.choice import ModelChoice, choose_model
+from tinyomni.model.hub.defaults import FRAME_PIXELS, IMAGE_PROMPT, MAX_PIXELS, SPEECH_PROMPT, VIDEO_PROMPT
+from tinyomni.model.nn.linear import Linear
+from tinyomni.model.nn.placement import Placement
 from tinyomni.model.random_checkpoint import SIZES, write_fused, write_whisper
-from tinyomni.request import Request
+from tinyomni.model.speech.projector import new_projector
+from tinyomni.records.geometry import Geometry
+from tinyomni.records.request import Request
 
-_PROMPTS, _FRAME = CAPTION_DEFAULTS["qwen3_5"], Geometry(32, 0, FRAME_PIXELS, 3)
+_FRAME = Geometry(32, 0, FRAME_PIXELS, 3)
 
 
 @dataclass(frozen=True)
@@ -61,8 +61,8 @@ class Workload:
 
 WORKLOADS = {
     "window": Workload(lambda seed: Sample(SPEECH_PROMPT, sound=make_sound(30, seed)), 1512, 96, 2130),
-    "image": Workload(lambda seed: Sample(_PROMPTS.image_prompt, image=make_image(640, 480, seed)), 321, 24, 640),
-    "scene": Workload(lambda seed: Sample(_PROMPTS.video_prompt, clip=make_clip(_FRAME, 8, 8 * seed)), 970, 24, 1760),
+    "image": Workload(lambda seed: Sample(IMAGE_PROMPT["qwen3_5"], image=make_image(640, 480, seed)), 321, 24, 640),
+    "scene": Workload(lambda seed: Sample(VIDEO_PROMPT["qwen3_5"], clip=make_clip(_FRAME, 8, 8 * seed)), 970, 24, 1760),
 }
 
 

@@ -13,7 +13,7 @@ from PIL import Image, ImageOps
 
 import tinyomni
 from tinyomni.display import clock, printable
-from tinyomni.publish.report.page import write_report
+from tinyomni.review.report.page import write_report
 
 ROOT = Path(__file__).resolve().parents[1]
 SPEECH, PHOTOS = ROOT / "manifests/samples", Path(str(files("skimage") / "data"))

@@ -5,13 +5,17 @@ import pyarrow as pa
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tinyomni.model.choice import choose_model
+from tests.servers import s3_server
+from tests.support import FP32, ROOT, rows_of, speech, write_media
+from tinyomni.check.samples import make_image
+from tinyomni.engine.runner import Runner
 from tinyomni.model.heads import Heads
+from tinyomni.model.hub.choice import choose_model
 from tinyomni.model.loading import quiet_transformers
+from tinyomni.model.nn.placement import Placement
 from tinyomni.model.random_checkpoint import SIZES, write_fused, write_whisper
-
-from .servers import s3_server
-from .support import FP32, ROOT
+from tinyomni.pipeline.flow import Flow
+from tinyomni.rows.row import ROLE_COLUMNS
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
@@ -54,10 +58,10 @@ def out(request, tmp_path):
 def no_ray_export(monkeypatch):
     """Exports with everything real, but for Ray's part in carrying blocks."""
 
-    def spread(_, make_worker, blocks):
+    def map_here(_, make_worker, blocks):
         return pa.concat_tables(map(make_worker(), reversed(blocks)))
 
-    monkeypatch.setattr("tinyomni.pipeline.spread.spreading", lambda _: nullcontext(spread))
+    monkeypatch.setattr("tinyomni.pipeline.actor_map.actor_session", lambda _: nullcontext(map_here))
 
 
 @pytest.fixture(scope="session")
@@ -103,3 +107,30 @@ def tiny_options(tiny):
     """Random weights never stop by themselves, so they get small limits."""
     models = ["--model", tiny.backbone.name, "--whisper", tiny.whisper.name, "--trust-remote-code"]
     return [*models, "--precision", "fp32", "--max-speech-tokens", "6", "--max-caption-tokens", "6"]
+
+
+@pytest.fixture
+def media(tmp_path):
+    (folder := tmp_path / "media").mkdir()
+    write_media(folder / "talk.wav", speech(1))
+    write_media(folder / "film.mkv", speech(1, 5), shots=[(make_image(64, 48, 1), 1)])
+    make_image(64, 64, 0).save(folder / "photo.png")
+    return folder
+
+
+@pytest.fixture
+def no_ray(monkeypatch):
+    """The job with everything real, but for Ray's part in carrying units. Gives the ids that each run did."""
+    runs, runners = [], {}
+
+    def run(self):
+        choice = self.settings.choice
+        runner = runners.setdefault(choice, Runner(Heads(choice, Placement.best("fp32"))))
+        runs.append([task.entry.id.rpartition("/")[2] for task in self.assembly.unfinished.values()])
+        for task in self.assembly.unfinished.values():
+            (row,) = rows_of(runner, self.settings, task.entry.location, given_id=task.entry.id, start=task.entry.start)
+            self.writer.add(task, row | dict.fromkeys(ROLE_COLUMNS.get(task.kept_role, ())))
+            self.summary.add(row)
+
+    monkeypatch.setattr(Flow, "run", run)
+    return runs

@@ -12,16 +12,15 @@ import torch
 
 from tinyomni.catalog.manifest import make_entry
 from tinyomni.check.samples import make_image
-from tinyomni.config import JobConfig
-from tinyomni.geometry import Geometry
 from tinyomni.media.decode import decode
-from tinyomni.media.image import configure_pillow
-from tinyomni.media.units import DecodeSettings
-from tinyomni.model.placement import Placement
-from tinyomni.pipeline.rows import make_row
-from tinyomni.recipe import Recipe
-from tinyomni.text.captions import BLANK
-from tinyomni.work import Answer
+from tinyomni.media.stills.image import configure_pillow
+from tinyomni.model.nn.placement import Placement
+from tinyomni.records.geometry import Geometry
+from tinyomni.records.units import DecodeSettings
+from tinyomni.rows.row import make_row
+from tinyomni.settings import Settings
+from tinyomni.transcribe.caption import BLANK
+from tinyomni.transcribe.task import unit_task
 
 ROOT = Path(__file__).parents[1]
 SAMPLES = ROOT / "manifests/samples"
@@ -39,8 +38,8 @@ def cli(*arguments, **options):
 
 
 def decoded(path, settings=SETTINGS, **part):
-    *units, closing = decode(make_entry(str(path), **part), settings)
-    return units, closing
+    *units, info = decode(make_entry(str(path), **part), settings)
+    return units, info
 
 
 def samples_of(path):
@@ -62,20 +61,20 @@ def silence(seconds):
     return np.zeros(round(16_000 * seconds), np.float32)
 
 
-def recipe_of(**options):
-    return Recipe.of(JobConfig(inputs="-", out="-", **options))
+def resolve_settings(**options):
+    return Settings.parse(options).resolve()
 
 
-def rows_of(runner, recipe, *paths, **part):
+def rows_of(runner, settings, *paths, **part):
     """What a job would store for these files, without Ray."""
     entries = [make_entry(str(path), **part) for path in paths]
-    files = [decoded(path, recipe.decode, **part) for path in paths]
-    results = iter(runner.run_here(recipe.task(unit) for units, _ in files for unit in units if unit.media is not None))
+    files = [decoded(path, settings.decoding(), **part) for path in paths]
+    results = iter(
+        runner.run_here(unit_task(unit, settings) for units, _ in files for unit in units if unit.media is not None)
+    )
     return [
-        make_row(
-            entry, [Answer.to(u, BLANK if u.media is None else next(results)) for u in units], closing, recipe.choice
-        )
-        for entry, (units, closing) in zip(entries, files, strict=True)
+        make_row(entry, [BLANK.for_unit(u) if u.media is None else next(results) for u in units], info, settings.choice)
+        for entry, (units, info) in zip(entries, files, strict=True)
     ]
 
 

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 from tinyomni.errors import JobError, UsageError
 
 if TYPE_CHECKING:
+    from tinyomni.exports.export import export
     from tinyomni.job import run
-    from tinyomni.publish.export import export
-    from tinyomni.store.parts import read
-    from tinyomni.summary import Summary
+    from tinyomni.pipeline.summary import Summary
+    from tinyomni.store.reading import read
 
 __version__ = "0.1.0"
 __all__ = ["JobError", "Summary", "UsageError", "export", "read", "run"]
@@ -17,9 +17,9 @@ __all__ = ["JobError", "Summary", "UsageError", "export", "read", "run"]
 # Imported on first use, so that the engine works on a host without pyarrow or pydantic.
 _MODULES = {
     "run": "tinyomni.job",
-    "read": "tinyomni.store.parts",
-    "Summary": "tinyomni.summary",
-    "export": "tinyomni.publish.export",
+    "read": "tinyomni.store.reading",
+    "Summary": "tinyomni.pipeline.summary",
+    "export": "tinyomni.exports.export",
 }
 
 

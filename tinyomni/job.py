@@ -3,27 +3,29 @@
 import gc
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 from tinyomni.catalog.inputs import find_entries
-from tinyomni.config import JobConfig, parse_options
+from tinyomni.config import JobConfig
 from tinyomni.display import count, say
 from tinyomni.errors import UsageError
-from tinyomni.locations import storage_errors, storage_options
+from tinyomni.options import errors_allowed
 from tinyomni.pipeline.session import check_output_survives, joins_cluster
-from tinyomni.recipe import Recipe
-from tinyomni.store.history import Pins
-from tinyomni.store.output import claim, require_own, writing
+from tinyomni.pipeline.summary import Summary
+from tinyomni.pipeline.writing import write_errors, writing
+from tinyomni.plan.plan import REASONS, Plan, make_plan
+from tinyomni.settings import ResolvedSettings
+from tinyomni.storage.errors import storage_errors
+from tinyomni.storage.locations import storage_options
+from tinyomni.store.journal import Journal
+from tinyomni.store.migration import migrate
+from tinyomni.store.output import claim, require_own
 from tinyomni.store.parts import Parts, open_parts
-from tinyomni.store.plan import REASONS, Plan, make_plan
-from tinyomni.store.staleness import differences
-from tinyomni.summary import Summary
+from tinyomni.store.pins import Pins
 
 Location = str | os.PathLike[str]
-
-_EXAMPLES = 10
 
 
 def run(
@@ -39,66 +41,77 @@ def run(
     it gets an error row, and is counted in the summary.
     """
     started = time.monotonic()
-    job: JobConfig = parse_options(JobConfig, options | {"inputs": inputs or None, "out": out}, config)
+    job = JobConfig.parse(options | {"inputs": inputs or None, "out": out}, config)
     check_output_survives(job.out)
     with storage_options(job.storage_options):
         summary = _run(job)
     summary.elapsed_s = time.monotonic() - started
-    summary.too_many_errors = summary.failed > job.errors_allowed(summary.files)
+    summary.too_many_errors = summary.failed > errors_allowed(job.max_errors, summary.files)
     return summary
 
 
 def _run(job: JobConfig) -> Summary:
-    require_own(parts := open_parts(job.out))
+    parts = open_parts(job.out)
+    require_own(parts)
     with _no_garbage_collection():
         found = find_entries(job.inputs, parts.location, job.root)
     with nullcontext() if job.dry_run else claim(parts):
         with _reading(parts):
             pins = Pins.load(parts)
-        recipe = Recipe.of(job, pins.checkpoints)
-        recipe.require_languages({entry.language for entry in found.entries.values()})
+        settings = job.resolve(pins.pinned(), pins.defaults)
+        settings.require_languages(entry.language for entry in found.entries.values())
         with _reading(parts), _no_garbage_collection():
-            plan = make_plan(parts, found, recipe.settings(), job)
+            plan = make_plan(parts, found, settings, job)
         if found.skipped:
             say(f"Skipping {count(found.skipped, 'hidden or sidecar file')}.")
-        del found  # a run holds only what it has to do
-        summary = Summary(parts.uri, str(recipe.choice), already_done=plan.done, failed_before=plan.failed_kept)
-        summary.planned = {reason: len(work) for reason, work in plan.by_reason.items() if work}
-        is_new_mix = plan.stale_elsewhere and differences(pins.settings, plan.settings)
-        if (plan.by_reason["stale"] or is_new_mix) and not job.redo_stale:
-            refusal = f"{parts.uri} was made with other settings: {plan.staleness()}."
-            if not job.dry_run:
-                raise UsageError(f"{refusal} Add that option, or use the old settings, or give another --out.")
-            say(f"{refusal} Without it, a run would stop.")
+        _refuse_other_settings(plan, pins, job, parts.uri)
+        summary = Summary(parts.uri, str(settings.choice), already_done=plan.done, failed_before=plan.failed_kept)
+        summary.planned = {reason: len(tasks) for reason, tasks in plan.by_reason.items() if tasks}
         if job.dry_run:
-            summary.preview = list(_preview(plan))
-        else:
-            _carry_out(plan, recipe, job, parts, pins, summary)
+            summary.preview = list(plan.preview())
+            return summary
+        with write_errors(parts):
+            migrate(parts, pins)
+            journal = _restore_units(parts, plan, found.entries)
+        del found  # a run holds only what it has to do
+        pins = pins.updated(settings.choice.checkpoints, settings.stored(), settings.defaults)
+        _announce_and_download(summary, settings)
+        with writing(parts, plan, journal, pins, summary) as writer:
+            if tasks := plan.tasks:
+                from tinyomni.pipeline.flow import Flow  # Ray is slow to import, and mistakes should fail at once
+
+                Flow(tasks, settings, job, writer, summary).run()
     return summary
 
 
-def _carry_out(plan: Plan, recipe: Recipe, job: JobConfig, parts: Parts, pins: Pins, summary: Summary) -> None:
+def _refuse_other_settings(plan: Plan, pins: Pins, job: JobConfig, uri: str) -> None:
+    is_new_mix = plan.stale_elsewhere and plan.staleness.changed(pins.settings)
+    if job.redo_stale or not (plan.by_reason["stale"] or is_new_mix):
+        return
+    refusal = f"{uri} was made with other settings: {plan.describe_staleness()}."
+    if not job.dry_run:
+        raise UsageError(f"{refusal} Add that option, or use the old settings, or give another --out.")
+    say(f"{refusal} Without it, a run would stop.")
+
+
+def _restore_units(parts: Parts, plan: Plan, input_ids: Container[str]) -> Journal:
+    journal, tasks = Journal(parts, plan.staleness.current), plan.tasks
+    unfinished = {task.entry.id for task in tasks} | plan.unreachable
+
+    def is_done(id_: str) -> bool:
+        return id_ in plan.vanished or (id_ in input_ids and id_ not in unfinished)
+
+    journal.restore(tasks, is_done, plan.staleness.is_stale)
+    return journal
+
+
+def _announce_and_download(summary: Summary, settings: ResolvedSettings) -> None:
     for reason, files in summary.planned.items():
         if reason != "new":
             say(f"Redoing {count(files, 'file')} ({REASONS[reason]}).")
-    if (work := plan.work) and not joins_cluster():  # a cluster's head needs no weights
-        recipe.choice.download()
-    pins = pins.updated([recipe.choice.backbone, recipe.choice.whisper], plan.settings)
-    with writing(parts, plan, pins, summary) as writer:
-        if work:
-            from tinyomni.pipeline.flow import Flow  # Ray is slow to import, and mistakes should fail at once
-
-            Flow(work, recipe, job, writer, summary).run()
-
-
-def _preview(plan: Plan) -> Iterator[str]:
-    yield "Dry run: nothing was changed." if plan.work or plan.vanished else "Dry run: there is nothing to do."
-    lists = {f"do {{}} ({REASONS[reason]})": [w.entry.id for w in work] for reason, work in plan.by_reason.items()}
-    for action, ids in (lists | {"remove the rows of {} (vanished)": list(plan.vanished)}).items():
-        if ids:
-            yield f"Would {action.format(count(len(ids), 'file'))}:"
-            yield from (f"  {id_}" for id_ in ids[:_EXAMPLES])
-            yield from [f"  and {len(ids) - _EXAMPLES:,} more"] if len(ids) > _EXAMPLES else []
+    if summary.planned and not joins_cluster():  # a cluster's head needs no weights
+        for checkpoint in settings.choice.checkpoints:
+            checkpoint.folder()
 
 
 def _reading(parts: Parts) -> AbstractContextManager[None]:

@@ -8,7 +8,7 @@ import pytest
 from tests.support import ROOT
 from tinyomni import UsageError
 from tinyomni.catalog.inputs import find_entries
-from tinyomni.locations import redact
+from tinyomni.storage.redaction import redact
 
 ROWS = [{"id": "007", "path": "día 1/a, b.wav", "note": "sí"}, {"id": "8", "path": "c.jpg", "note": "no"}]
 

@@ -18,9 +18,9 @@ from tinyomni.engine.engine import Engine
 from tinyomni.engine.limits import Limits
 from tinyomni.engine.runner import Runner
 from tinyomni.engine.stopping import loop_excess
-from tinyomni.media.mel import log_mel
+from tinyomni.media.audio.mel import log_mel
 from tinyomni.model.heads import Heads
-from tinyomni.request import Picture, Request, Speech
+from tinyomni.records.request import Picture, Request, Speech
 
 ALONE = Limits(1, 4096, 1)
 

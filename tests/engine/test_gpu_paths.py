@@ -17,15 +17,15 @@ from tinyomni.engine import graphs
 from tinyomni.engine.engine import Engine
 from tinyomni.engine.limits import Limits
 from tinyomni.engine.slots import Slots
-from tinyomni.media.image import to_picture
-from tinyomni.media.mel import log_mel
-from tinyomni.model import fast
-from tinyomni.model.choice import choose_model
-from tinyomni.model.fast import FastPath
+from tinyomni.media.audio.mel import log_mel
+from tinyomni.media.stills.image import to_picture
 from tinyomni.model.heads import Heads
-from tinyomni.model.placement import Placement, send
-from tinyomni.model.step import Span
-from tinyomni.request import Request, Speech
+from tinyomni.model.hub.choice import choose_model
+from tinyomni.model.nn import fast
+from tinyomni.model.nn.fast import FastPath
+from tinyomni.model.nn.placement import Placement, send
+from tinyomni.model.nn.step import Span
+from tinyomni.records.request import Request, Speech
 
 LIMITS = Limits(6, 256, 2)
 REQUESTS = [Request((f"Pregunta {n}. " * (1 + 3 * (n % 6)),), 3 + 5 * n % 17, exact_length=True) for n in range(14)]

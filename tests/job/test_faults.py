@@ -12,14 +12,14 @@ import pytest
 
 import tinyomni
 from tests.job.running import HASTY, flags, watch, with_forward
-from tests.store.test_nightly import plainly
-from tests.support import by_name, decoded, recipe_of, rows_of, speech, write_media
+from tests.plan.test_nightly import plainly
+from tests.support import by_name, decoded, resolve_settings, rows_of, speech, write_media
 from tinyomni.check.samples import make_image
 from tinyomni.check.verdict import Record
 from tinyomni.engine.runner import Runner
 from tinyomni.model.heads import Heads
-from tinyomni.model.placement import Placement
-from tinyomni.request import Speech
+from tinyomni.model.nn.placement import Placement
+from tinyomni.records.request import Speech
 from tinyomni.store.parts import open_parts
 
 KILLS = int(os.environ.get("KILLS", 4))
@@ -35,7 +35,7 @@ def texts(rows):
 def unchecked(options):
     """Spares the job its comparison with transformers, which other tests cover."""
     for on_gpu in (False, True):
-        Record(recipe_of(**options).choice, "fp32", on_gpu).save()
+        Record(resolve_settings(**options).choice, "fp32", on_gpu).save()
     return options
 
 
@@ -53,8 +53,8 @@ def test_seeded_kills_lose_and_double_nothing(out, quick, tmp_path, request):
     for number in range(5 * KILLS):
         write_media(media / f"{number}.wav", speech(40 if number % 6 == 5 else 1.5, number))
         make_image(64, 64, number).save(media / f"{number}.png")
-    recipe, paths = recipe_of(**quick), sorted(media.iterdir())
-    undisturbed = rows_of(Runner(Heads(recipe.choice, Placement.best("fp32"))), recipe, *paths)
+    settings, paths = resolve_settings(**quick), sorted(media.iterdir())
+    undisturbed = rows_of(Runner(Heads(settings.choice, Placement.best("fp32"))), settings, *paths)
     if out.startswith("s3"):
         request.getfixturevalue("s3").put(str(media), media := f"{out}-media", recursive=True)
     options, heard = counting(quick, tmp_path)
@@ -110,9 +110,9 @@ def test_a_unit_that_kills_the_model_fails_only_its_own_file(quick, tmp_path):
     """The projector dies on one window, and raises an error on another, which it knows by their features."""
     (media := tmp_path / "media").mkdir()
     paths = [write_media(media / f"{number}.wav", speech(1.5, number)) for number in range(6)]
-    recipe = recipe_of(**quick)
-    heads = Heads(recipe.choice, Placement.best("fp32"))
-    windows = [Speech(decoded(path, recipe.decode)[0][0].media.mel) for path in paths]
+    settings = resolve_settings(**quick)
+    heads = Heads(settings.choice, Placement.best("fp32"))
+    windows = [Speech(decoded(path, settings.decoding())[0][0].media.mel) for path in paths]
     marks = [float(features[9, 0]) for features in heads.encoder(windows)]
     forward = (
         f"__import__('os')._exit(1) if abs(x[0, 9, 0] - {marks[2]}) < 1e-4 else "

@@ -12,7 +12,7 @@ import pytest
 
 import tinyomni
 from tests.job.running import watch, with_forward
-from tests.support import FP32, by_name, cli, recipe_of, rows_of, write_archive
+from tests.support import FP32, by_name, cli, resolve_settings, rows_of, write_archive
 from tinyomni.engine.runner import Runner
 from tinyomni.model.heads import Heads
 
@@ -61,9 +61,9 @@ def test_every_input_gets_exactly_one_row(first):
 
 def test_each_row_holds_its_own_files_text(first, tiny):
     models = {"model": tiny.backbone.name, "whisper": tiny.whisper.name, "trust_remote_code": True}
-    recipe = recipe_of(max_speech_tokens=6, max_caption_tokens=6, **models)
+    settings = resolve_settings(max_speech_tokens=6, max_caption_tokens=6, **models)
     stored = pq.read_table(first.out).to_pylist()
-    expected = rows_of(Runner(Heads(tiny, FP32)), recipe, *(row["uri"] for row in stored))
+    expected = rows_of(Runner(Heads(tiny, FP32)), settings, *(row["uri"] for row in stored))
     texts = [[(row.get("transcript"), row.get("caption")) for row in rows] for rows in (stored, expected)]
     assert texts[0] == texts[1] and len(set(texts[0])) == 5
 

@@ -24,11 +24,11 @@ def test_damage_is_a_gap_and_the_sound_after_it_keeps_its_time(tmp_path, extensi
     assert decoded(path)[1].problems == []
     first, last = len(content) * 4 // 10, len(content) * 55 // 100
     path.write_bytes(content[:first] + filler(last - first) + content[last:])
-    units, closing = decoded(path)
-    lost = [gap for gap in closing.gaps if gap.reason == "damaged"]
-    assert "damaged at" in closing.problems[0]
+    units, info = decoded(path)
+    lost = [gap for gap in info.gaps if gap.reason == "damaged"]
+    assert "damaged at" in info.problems[0]
     assert 6.5 < lost[0].start < 8.5 and 10.5 < lost[-1].end < 15.5
-    assert closing.duration_s == pytest.approx(20, abs=0.4) and units[-1].end > 19.5
+    assert info.duration_s == pytest.approx(20, abs=0.4) and units[-1].end > 19.5
 
 
 @pytest.mark.parametrize(
@@ -43,8 +43,8 @@ def test_damage_is_a_gap_and_the_sound_after_it_keeps_its_time(tmp_path, extensi
 def test_a_truncated_file_says_so_and_keeps_its_first_part(tmp_path, extension, codec):
     content = (path := write(tmp_path, extension, codec)).read_bytes()
     path.write_bytes(content[: len(content) * 9 // 10 + 1])
-    units, closing = decoded(path)
-    assert "truncated" in closing.problems[0] and units[-1].end > 14
+    units, info = decoded(path)
+    assert "truncated" in info.problems[0] and units[-1].end > 14
 
 
 @pytest.mark.parametrize("extension", ["mp4", "mkv", "ts"])
@@ -55,16 +55,16 @@ def test_a_truncated_video_says_so(tmp_path, extension):
     )
     assert decoded(path)[1].problems == []
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2 + 1])
-    units, closing = decoded(path)
-    assert units and "truncated" in closing.problems[-1]
+    units, info = decoded(path)
+    assert units and "truncated" in info.problems[-1]
 
 
 @pytest.mark.parametrize("extension", ["mp3", "aac", "opus", "ts"])
 def test_two_files_joined_end_to_end_are_whole(tmp_path, extension):
     path = write(tmp_path, extension, FORMATS[extension])
     path.write_bytes(2 * path.read_bytes())
-    _, closing = decoded(path)
-    assert (closing.problems, closing.duration_s) == ([], pytest.approx(40, abs=0.3))
+    _, info = decoded(path)
+    assert (info.problems, info.duration_s) == ([], pytest.approx(40, abs=0.3))
 
 
 def test_a_wav_written_to_a_pipe_is_whole(tmp_path):

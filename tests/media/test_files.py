@@ -20,14 +20,14 @@ from tinyomni.media.child import DecoderProcess
 def test_real_formats_have_the_right_kind_size_and_duration(corpus):
     for facts in map(json.loads, (corpus / "formats/files.jsonl").read_text().splitlines()):
         name = facts["path"]
-        _, closing = decoded(corpus / "formats" / name)
-        assert (closing.kind, closing.problems) == (facts["kind"], []), name
+        _, info = decoded(corpus / "formats" / name)
+        assert (info.kind, info.problems) == (facts["kind"], []), name
         if "width" in facts:
             width = 853 if "sample_aspect_ratio" in facts else facts["width"]
-            assert (closing.width, closing.height) == (width, facts["height"]), name
+            assert (info.width, info.height) == (width, facts["height"]), name
         if facts.get("duration_s"):
             duration = 1.1 if name == "sample_fragmented.mp4" else facts["duration_s"]
-            assert closing.duration_s == pytest.approx(duration, abs=0.35), name  # codec padding is cut
+            assert info.duration_s == pytest.approx(duration, abs=0.35), name  # codec padding is cut
 
 
 def test_kind_follows_content_not_extension(tmp_path):
@@ -43,16 +43,16 @@ def test_kind_follows_content_not_extension(tmp_path):
 def test_an_unreadable_file_says_why(tmp_path, content, cause):
     if content is not None:
         (tmp_path / "file.mp4").write_bytes(content)
-    units, closing = decoded(tmp_path / "file.mp4")
-    assert (units, closing.kind) == ([], None)
-    assert cause in closing.problems[0]
+    units, info = decoded(tmp_path / "file.mp4")
+    assert (units, info.kind) == ([], None)
+    assert cause in info.problems[0]
 
 
 def test_half_a_photo_is_a_problem(tmp_path):
     make_image(640, 480, 0).save(path := tmp_path / "photo.jpg")
     path.write_bytes(path.read_bytes()[:9000])
-    units, closing = decoded(path)
-    assert units == [] and "truncated" in closing.problems[0]
+    units, info = decoded(path)
+    assert units == [] and "truncated" in info.problems[0]
 
 
 @pytest.mark.parametrize(
@@ -66,8 +66,8 @@ def test_a_playlist_opens_no_other_file(tmp_path, monkeypatch, name, text):
     monkeypatch.chdir(tmp_path)
     assert decoded(write_media(tmp_path / "other.mp3", make_sound(2, 0), codec="mp3"))[0]
     (tmp_path / name).write_text(text)
-    units, closing = decoded(tmp_path / name)
-    assert units == [] and closing.problems
+    units, info = decoded(tmp_path / name)
+    assert units == [] and info.problems
 
 
 @pytest.mark.parametrize(
@@ -86,8 +86,8 @@ def test_a_decoder_that_dies_or_hangs_costs_one_file_at_most(tmp_path, fate, tim
                 os.kill(decoder.process.pid, fate)
         assert cause in items[-1].problems[0] if cause else sum(len(unit.media) for unit in items[:-1]) == 6000
         assert items[-1].source_version  # or each later run would take the file for a changed one
-        *units, closing = decoder.decode(entry)
-        assert (sum(len(unit.media) for unit in units), closing.problems) == (6000, [])
+        *units, info = decoder.decode(entry)
+        assert (sum(len(unit.media) for unit in units), info.problems) == (6000, [])
     finally:
         decoder.close()
 
@@ -96,8 +96,8 @@ def test_a_decoder_that_dies_or_hangs_costs_one_file_at_most(tmp_path, fate, tim
 def test_a_wrong_extension_changes_nothing(tmp_path, wrong):
     for name, codec in (("a.mp3", "mp3"), ("a.m4a", "aac"), ("a.aac", "aac"), ("a.wav", "pcm_s16le")):
         path = write_media(tmp_path / name, make_sound(2, 0), codec=codec).rename(tmp_path / f"b.{wrong}")
-        _, closing = decoded(path)
-        assert (closing.kind, closing.problems, closing.duration_s) == ("audio", [], pytest.approx(2, abs=0.2)), name
+        _, info = decoded(path)
+        assert (info.kind, info.problems, info.duration_s) == ("audio", [], pytest.approx(2, abs=0.2)), name
 
 
 def png_that_declares(path, side):
@@ -124,8 +124,8 @@ def test_a_picture_that_bloats_the_decoder_costs_one_file(tmp_path):
             in next(decoder.decode(png_that_declares(tmp_path / "b.png", 20_000))).problems[0]
         )
         Image.new("L", (20_000, 15_000)).save(tmp_path / "scan.jpg")
-        *_, closing = decoder.decode(make_entry(str(tmp_path / "scan.jpg")))
-        assert (closing.problems, closing.width) == ([], 20_000)
+        *_, info = decoder.decode(make_entry(str(tmp_path / "scan.jpg")))
+        assert (info.problems, info.width) == ([], 20_000)
     finally:
         decoder.close()
 
@@ -137,8 +137,8 @@ def test_a_recording_past_the_limit_is_refused_before_it_is_decoded(tmp_path):
             frame = av.VideoFrame.from_image(make_image(64, 48, hour))
             frame.pts, frame.time_base = 3600 * hour, Fraction(1)
             container.mux(stream.encode(frame))
-    units, closing = decoded(path)
-    assert units == [] and "limit of 100 hours" in closing.problems[0]
+    units, info = decoded(path)
+    assert units == [] and "limit of 100 hours" in info.problems[0]
     assert decoded(path, start=3600 * 20, end=3600 * 40)[1].problems == []
 
 

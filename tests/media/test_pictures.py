@@ -8,7 +8,7 @@ from transformers.models.qwen2_vl.image_processing_qwen2_vl import smart_resize
 
 from tests.support import decoded, write_media
 from tinyomni.check.samples import make_image
-from tinyomni.geometry import Geometry
+from tinyomni.records.geometry import Geometry
 
 QWEN = Geometry(32, 256 * 256, 640 * 480, 3)
 
@@ -35,8 +35,8 @@ def test_a_photo_is_seen_upright(tmp_path, orientation, extension):
     exif[ExifTags.Base.Orientation] = orientation
     make_image(320, 192, 0).save(path := tmp_path / f"photo.{extension}", exif=exif)
     upright = ImageOps.exif_transpose(Image.open(path))
-    (unit,), closing = decoded(path)
-    assert (closing.width, closing.height) == upright.size == ((192, 320) if orientation > 4 else (320, 192))
+    (unit,), info = decoded(path)
+    assert (info.width, info.height) == upright.size == ((192, 320) if orientation > 4 else (320, 192))
     assert difference(unit.media.pixels, upright) < 2
 
 
@@ -64,20 +64,20 @@ def test_every_page_of_a_tiff_is_seen(tmp_path):
 
 def test_scenes_follow_the_shots_and_blank_ones_are_not_described(tmp_path):
     first, second, black = make_image(128, 96, 1), make_image(128, 96, 2), Image.new("RGB", (128, 96))
-    units, closing = decoded(write_media(tmp_path / "film.mp4", shots=[(first, 5), (black, 4), (second, 40)]))
+    units, info = decoded(write_media(tmp_path / "film.mp4", shots=[(first, 5), (black, 4), (second, 40)]))
     assert [(unit.start, unit.end) for unit in units] == [(0, 5), (5, 9), (9, 39), (39, 49)]
     assert units.pop(1).media is None
     for unit, shot in zip(units, (first, second, second), strict=True):
         assert 2 <= len(unit.media.frames) <= 4
         assert all(unit.start <= time < unit.end for time in unit.media.times)
         assert max(difference(frame, shot) for frame in unit.media.frames) < 8
-    assert (closing.kind, closing.duration_s, closing.sound) == ("video", 49, None)
+    assert (info.kind, info.duration_s, info.sound) == ("video", 49, None)
 
 
 def test_a_phone_video_is_seen_upright(tmp_path):
     image = make_image(128, 96, 1)
-    (unit,), closing = decoded(write_media(tmp_path / "phone.mp4", shots=[(image, 1)], rotation=-90))
-    assert (closing.width, closing.height) == (96, 128)
+    (unit,), info = decoded(write_media(tmp_path / "phone.mp4", shots=[(image, 1)], rotation=-90))
+    assert (info.width, info.height) == (96, 128)
     assert difference(unit.media.frames[0], image.rotate(-90, expand=True)) < 8
 
 
@@ -143,8 +143,8 @@ def test_cmyk_and_a_colour_profile_give_the_colours_meant(tmp_path):
 
 def test_a_fax_has_its_true_shape(tmp_path):
     make_image(172, 114, 0).convert("1").save(tmp_path / "fax.tif", dpi=(204, 102))
-    _, closing = decoded(tmp_path / "fax.tif")
-    assert (closing.width, closing.height) == (172, 228)
+    _, info = decoded(tmp_path / "fax.tif")
+    assert (info.width, info.height) == (172, 228)
 
 
 def test_an_animation_is_seen_over_time_even_if_truncated(tmp_path):
@@ -152,8 +152,8 @@ def test_an_animation_is_seen_over_time_even_if_truncated(tmp_path):
     first.save(path := tmp_path / "story.gif", save_all=True, append_images=rest, duration=4000)
     assert [unit.start for unit in decoded(path)[0]] == [0, 4, 8, 12]
     path.write_bytes(path.read_bytes()[:-1000])
-    units, closing = decoded(path)
-    assert ([unit.start for unit in units], closing.problems) == (
+    units, info = decoded(path)
+    assert ([unit.start for unit in units], info.problems) == (
         [0, 4, 8],
         ["the file is truncated or damaged at 12.0 s"],
     )

@@ -8,8 +8,8 @@ import pytest
 
 from tests.support import decoded
 from tinyomni.check.samples import make_image
-from tinyomni.media import skim
 from tinyomni.media.damage import Damage
+from tinyomni.media.video import skim
 
 FPS = 25
 FIXED_KEYFRAMES = "keyint=50:min-keyint=50:scenecut=0"
@@ -51,8 +51,8 @@ def shows(units, pixels):
 @pytest.mark.parametrize("encoding", ENCODINGS)
 def test_cuts_frames_and_length_are_right_in_every_encoding(tmp_path, encoding):
     frames = shot(1, 8.6) + shot(2, 5.2) + shot(3, 7)
-    units, closing = decoded(write(tmp_path, frames, encoding))
-    assert (closing.problems, closing.duration_s) == ([], pytest.approx(20.8, abs=0.1))
+    units, info = decoded(write(tmp_path, frames, encoding))
+    assert (info.problems, info.duration_s) == ([], pytest.approx(20.8, abs=0.1))
     assert [unit.start for unit in units] == pytest.approx([0, 8.8, 14], abs=0.3)
     for unit in units:
         assert len(unit.media.times) >= 2
@@ -87,12 +87,12 @@ def test_no_slide_of_a_slow_show_is_dropped(tmp_path):
 
 def test_keyframes_too_far_apart_to_hold_are_played_through(tmp_path, monkeypatch):
     monkeypatch.setattr(skim, "_MAX_HELD_PACKETS", 20)
-    units, closing = decoded(write(tmp_path, shot(1, 4.6) + shot(2, 5)))
+    units, info = decoded(write(tmp_path, shot(1, 4.6) + shot(2, 5)))
     assert [unit.start for unit in units] == pytest.approx([0, 4.8], abs=0.25)
-    assert (closing.problems, closing.duration_s) == ([], pytest.approx(9.6))
+    assert (info.problems, info.duration_s) == ([], pytest.approx(9.6))
 
 
 def test_a_range_keeps_its_bounds(tmp_path):
-    units, closing = decoded(write(tmp_path, shot(1, 20)), start=5.0, end=13.0)
-    assert (units[0].start, units[-1].end, closing.duration_s) == (pytest.approx(5, abs=0.15), 13, 8)
+    units, info = decoded(write(tmp_path, shot(1, 20)), start=5.0, end=13.0)
+    assert (units[0].start, units[-1].end, info.duration_s) == (pytest.approx(5, abs=0.15), 13, 8)
     assert all(5 <= time < 13 for unit in units for time in unit.media.times)

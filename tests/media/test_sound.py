@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from tests.support import SETTINGS, decoded, silence, speech, write_media
 from tinyomni.check.samples import make_image, make_sound
-from tinyomni.media.mel import log_mel
-from tinyomni.media.units import Sound
-from tinyomni.media.windows import Windows
+from tinyomni.media.audio.mel import log_mel
+from tinyomni.media.audio.windows import Windows
+from tinyomni.records.units import Sound
 
 SOUND = make_sound(4, 0)
 
@@ -37,9 +37,9 @@ def test_mels_equal_whispers_extractor(count, bins):
 def test_samples_equal_librosas(tmp_path, rate):
     channels = np.stack([make_sound(rate / 4000, seed) for seed in (1, 2)])
     path = write_media(tmp_path / "stereo.wav", channels, rate=rate)
-    (unit,), closing = decoded(path)
+    (unit,), info = decoded(path)
     assert_heard(unit, librosa.load(path, sr=16_000)[0])
-    assert (closing.kind, closing.duration_s) == ("audio", pytest.approx(4))
+    assert (info.kind, info.duration_s) == ("audio", pytest.approx(4))
 
 
 @settings(max_examples=25)
@@ -67,8 +67,8 @@ def test_a_window_ends_in_a_pause(tmp_path):
 
 def test_windows_are_filled_across_silence(tmp_path):
     samples = np.concatenate([part for seed in range(4) for part in (speech(1.5, seed), silence(40))])
-    (unit,), closing = decoded(write_media(tmp_path / "log.wav", samples))
-    assert len(unit.media.stretches) == len(closing.gaps) == 4
+    (unit,), info = decoded(write_media(tmp_path / "log.wav", samples))
+    assert len(unit.media.stretches) == len(info.gaps) == 4
 
 
 @pytest.mark.parametrize(("gain", "cover"), [(0.003, 0), (0.1, 0.5)], ids=["faint", "under a louder sound"])
@@ -79,8 +79,8 @@ def test_speech_that_is_hard_to_detect_still_reaches_the_model(tmp_path, gain, c
 
 
 def test_silence_costs_no_request(tmp_path):
-    units, closing = decoded(write_media(tmp_path / "silent.wav", np.zeros(40 * 16_000)))
-    assert (units, spans(closing.gaps), closing.gaps[0].reason, closing.problems) == ([], [(0, 40)], "silence", [])
+    units, info = decoded(write_media(tmp_path / "silent.wav", np.zeros(40 * 16_000)))
+    assert (units, spans(info.gaps), info.gaps[0].reason, info.problems) == ([], [(0, 40)], "silence", [])
 
 
 def test_an_inverted_channel_does_not_cancel_the_speech(tmp_path):
@@ -90,14 +90,14 @@ def test_an_inverted_channel_does_not_cancel_the_speech(tmp_path):
 
 def test_a_range_is_heard_exactly_and_keeps_the_files_clock(tmp_path):
     samples = make_sound(20, 0)
-    (unit,), closing = decoded(write_media(tmp_path / "long.wav", samples), start=12.25, end=15.0)
-    assert (spans([unit]), closing.duration_s) == ([(12.25, 15.01)], pytest.approx(2.75))
+    (unit,), info = decoded(write_media(tmp_path / "long.wav", samples), start=12.25, end=15.0)
+    assert (spans([unit]), info.duration_s) == ([(12.25, 15.01)], pytest.approx(2.75))
     assert_heard(unit, np.pad(samples[196_000:240_000], (0, 160)))  # to a whole frame
 
 
 def test_a_range_beyond_the_end_is_a_problem(tmp_path):
-    units, closing = decoded(write_media(tmp_path / "short.wav", SOUND), start=60.0)
-    assert (units, closing.problems) == ([], ["no audio could be decoded in that range"])
+    units, info = decoded(write_media(tmp_path / "short.wav", SOUND), start=60.0)
+    assert (units, info.problems) == ([], ["no audio could be decoded in that range"])
 
 
 def test_a_track_can_be_chosen_and_unheard_ones_are_flagged(tmp_path):
@@ -110,9 +110,9 @@ def test_a_track_can_be_chosen_and_unheard_ones_are_flagged(tmp_path):
 
 def test_late_sound_is_on_the_players_clock(tmp_path):
     path = write_media(tmp_path / "late.mkv", SOUND, shots=[(make_image(64, 48, 0), 9)], sound_starts=5)
-    units, closing = decoded(path, replace(SETTINGS, window_s=30))
+    units, info = decoded(path, replace(SETTINGS, window_s=30))
     assert spans(unit for unit in units if unit.role == "speech") == [(5, 9)]
-    assert spans(closing.gaps) == [(0, 5)]
+    assert spans(info.gaps) == [(0, 5)]
 
 
 @pytest.mark.parametrize(("rate", "channels"), [(32_000, 1), (48_000, 2)], ids=["rate", "channels"])
@@ -122,15 +122,15 @@ def test_a_format_that_changes_midway_keeps_the_sound_and_the_clock(tmp_path, ra
         return write_media(tmp_path / name, tone, rate=rate, codec="aac").read_bytes()
 
     (path := tmp_path / "joined.aac").write_bytes(part("a.aac", 48_000, 1) + part("b.aac", rate, channels))
-    (unit,), closing = decoded(path, replace(SETTINGS, window_s=30))
-    assert (closing.problems, closing.gaps, unit.end) == ([], [], pytest.approx(12, abs=0.15))
+    (unit,), info = decoded(path, replace(SETTINGS, window_s=30))
+    assert (info.problems, info.gaps, unit.end) == ([], [], pytest.approx(12, abs=0.15))
     np.testing.assert_allclose(unit.media.mel[24:28, 900], unit.media.mel[24:28, 300], atol=0.05)
 
 
 def test_speech_on_a_later_track_is_found(tmp_path):
     for first in (silence(6), make_sound(6, 0)):
-        _, closing = decoded(write_media(tmp_path / "master.mkv", first, silence(6), speech(6)))
-        assert closing.heard_track == 2
+        _, info = decoded(write_media(tmp_path / "master.mkv", first, silence(6), speech(6)))
+        assert info.heard_track == 2
     assert decoded(write_media(tmp_path / "dubbed.mkv", speech(6), speech(6, 9)))[1].heard_track == 0
 
 

@@ -7,10 +7,10 @@ import torch.nn.functional as F
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tinyomni.model.linear import Linear
-from tinyomni.model.padding import thinning
-from tinyomni.model.placement import Placement
-from tinyomni.request import MEL_FRAMES, Speech
+from tinyomni.model.nn.linear import Linear
+from tinyomni.model.nn.placement import Placement
+from tinyomni.model.speech.padding import thinning
+from tinyomni.records.request import MEL_FRAMES, Speech
 
 CPU = torch.device("cpu")
 needs_int8 = pytest.mark.skipif(not torch.cpu._is_avx2_supported(), reason="int8 needs an x86 CPU with AVX2")

@@ -8,11 +8,11 @@ import torch
 
 from tests.support import FP32
 from tinyomni import UsageError
-from tinyomni.model.checkpoint import Checkpoint
-from tinyomni.model.choice import choose_model
 from tinyomni.model.heads import Heads
-from tinyomni.model.published import load_published
-from tinyomni.request import Request
+from tinyomni.model.hub.checkpoint import Checkpoint
+from tinyomni.model.hub.choice import choose_model
+from tinyomni.model.speech.published import load_published
+from tinyomni.records.request import Request
 
 
 @pytest.fixture
@@ -32,7 +32,9 @@ def test_the_checkpoints_python_runs_only_with_consent(tiny, folder):
         code.write(f"\nopen({str(folder / 'ran')!r}, 'w').close()\n")
     with pytest.raises(UsageError, match=r"--trust-remote-code.*--asr whisper"):
         choose_model(str(folder), whisper=tiny.whisper.name)
-    assert Heads(choose_model(str(folder), whisper=tiny.whisper.name, asr="whisper"), FP32).backbone.hearing is None
+    assert (
+        Heads(choose_model(str(folder), whisper=tiny.whisper.name, asr="whisper"), FP32).backbone.encode_audio is None
+    )
     assert not (folder / "ran").exists()
 
 

@@ -7,15 +7,16 @@ from statistics import fmean
 import pytest
 from PIL import Image
 
-from tests.support import BF16, FP32, decoded, recipe_of, speech, write_media
+from tests.support import BF16, FP32, decoded, resolve_settings, speech, write_media
 from tinyomni.check.compare import logit_error
 from tinyomni.check.reference import Reference
 from tinyomni.check.replay import to_request, trace
 from tinyomni.check.samples import make_image, make_samples
-from tinyomni.media.image import to_picture
-from tinyomni.model import encoder
+from tinyomni.media.stills.image import to_picture
 from tinyomni.model.heads import Heads
+from tinyomni.model.nn import encoder
 from tinyomni.model.random_checkpoint import PROJECTORS
+from tinyomni.transcribe.task import unit_task
 
 MODALITIES = ["audio", "image", "video", "audio with image", "text"]
 
@@ -60,23 +61,28 @@ def test_the_checkpoints_output_depends_on_its_input(tiny, modality):
 def test_bfloat16_is_as_close_to_float32_as_transformers_is(tiny, monkeypatch, tiles):
     monkeypatch.setattr(encoder, "_prefers_tiles", lambda _: tiles)
     exact, rounded, head = Reference(tiny, FP32), Reference(tiny, BF16), Heads(tiny, BF16).backbone
-    ratios = []
-    for name, (sample, request) in cases(tiny, 24).items():
+
+    def ratio(sample, request):
         truth = exact.generate(sample, 24)
         (ours,) = trace(head, [request], {request: truth.tokens})
-        ratios.append(logit_error(ours, truth) / logit_error(rounded.generate(sample, 24, truth.tokens), truth))
-        assert ratios[-1] < 1.5, name
-    assert fmean(ratios) < 1.1
+        return logit_error(ours, truth) / logit_error(rounded.generate(sample, 24, truth.tokens), truth)
+
+    first, second = ({name: ratio(*case) for name, case in cases(tiny, 24, seed).items()} for seed in (0, 1))
+    for name in MODALITIES:  # one sample's ratio scatters by about 0.15, and differs between CPUs
+        assert fmean([first[name], second[name]]) < 1.35, name
+    assert fmean(first.values()) < 1.1
 
 
 def test_an_audio_visual_prompt_alternates_frames_and_sound_in_time(tiny_head, tmp_path):
     choice, head = tiny_head
     models = {"model": choice.backbone.name, "whisper": choice.whisper.name, "trust_remote_code": True}
-    recipe = recipe_of(**models, av_captions=True, window_s=2, frame_pixels=64 * 64, max_caption_tokens=8)
+    settings = resolve_settings(**models, av_captions=True, window_s=2, frame_pixels=64 * 64, max_caption_tokens=8)
     requests = []
     for seed in (1, 2):
         path = write_media(tmp_path / "film.mkv", speech(4, seed), shots=[(make_image(64, 64, 0), 4)])
-        requests += [next(recipe.task(unit)) for unit in decoded(path, recipe.decode)[0] if unit.role == "scene"]
+        requests += [
+            next(unit_task(unit, settings)) for unit in decoded(path, settings.decoding())[0] if unit.role == "scene"
+        ]
     one, other = trace(head, requests)
     marks = re.findall(r"<([\d.]+) seconds><\|(vision|audio)_start", head.tokenizer.decode(one.ids))
     assert [(float(time) // 2, kind) for time, kind in marks] == [

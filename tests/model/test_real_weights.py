@@ -14,10 +14,10 @@ from tinyomni.check.replay import to_request, trace
 from tinyomni.check.samples import Sample
 from tinyomni.engine.engine import Engine
 from tinyomni.engine.limits import Limits
-from tinyomni.media.image import to_picture
-from tinyomni.media.mel import log_mel
+from tinyomni.media.audio.mel import log_mel
+from tinyomni.media.stills.image import to_picture
 from tinyomni.model.heads import Heads
-from tinyomni.request import Clip, Picture, Request, Speech
+from tinyomni.records.request import Clip, Picture, Request, Speech
 
 
 def test_whisper_tokens_equal_transformers(lite):

@@ -7,8 +7,8 @@ from ray.autoscaler._private.util import validate_config
 from tests.support import ROOT
 from tinyomni import UsageError
 from tinyomni.pipeline.pools import size_pools
-from tinyomni.pipeline.progress import Standing
-from tinyomni.summary import Workload
+from tinyomni.pipeline.progress import JobProgress
+from tinyomni.pipeline.summary import Workload
 
 NODES = st.fixed_dictionaries(
     {"CPU": st.integers(1, 192), "GPU": st.sampled_from([0, 0, 1, 8]), "memory": st.integers(2**30, 2**40)}
@@ -45,7 +45,7 @@ def test_cluster_yaml_follows_rays_schema_and_uploads_real_files():
 
 
 def test_progress_tells_media_time_rate_and_eta():
-    line = Standing(1000, 250, 2, 7200, 0.25).describe(100)
+    line = JobProgress(1000, 250, 2, 7200, 0.25).describe(100)
     assert line == "250/1,000 files, 2 failed, 2:00:00 of media, 72.0× real time, 2.50 files/s, ETA 0:05:00"
 
 

@@ -12,10 +12,11 @@ import pyarrow.parquet as pq
 import pytest
 
 import tinyomni
-from tests.store.test_nightly import plainly
+from tests.plan.test_nightly import plainly
 from tests.support import speech, write_media
-from tinyomni.store import lock, tidy
-from tinyomni.store.folder import Folder
+from tinyomni.storage import lock
+from tinyomni.storage.folder import Folder
+from tinyomni.store import compaction
 from tinyomni.store.output import claim
 from tinyomni.store.parts import open_parts
 from tinyomni.store.schema import FORMAT_KEY, SCHEMA
@@ -23,7 +24,7 @@ from tinyomni.store.schema import FORMAT_KEY, SCHEMA
 
 def test_a_full_disk_at_any_write_loses_and_doubles_nothing(media, tmp_path, quick, no_ray, monkeypatch):
     """The night replaces a row, prunes one and joins parts. Each try lets one more change through."""
-    monkeypatch.setattr(tidy, "SMALL_PARTS", 2)
+    monkeypatch.setattr(compaction, "SMALL_PARTS", 2)
     tinyomni.run(media, start := tmp_path / "start", **quick)
     write_media(media / "talk.wav", speech(2))
     (media / "photo.png").unlink()
@@ -56,7 +57,7 @@ def test_a_reader_sees_each_row_once_while_rows_move(tmp_path):
     def churn():
         for turn in range(12):
             write([turn % 10])
-            tidy.drop_rows(parts)
+            compaction.drop_rows(parts)
             time.sleep(0.1)
 
     write(range(10))

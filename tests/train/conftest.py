@@ -41,12 +41,12 @@ def lessons(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def teach(lessons):
-    def teach(phase, base, out, **options):
+def run_training(lessons):
+    def run_training(phase, base, out, **options):
         options = {"validation": lessons / "held.jsonl", "cache": lessons / "cache", "precision": "fp32"} | options
         return train(phase, options.pop("manifest", lessons / "train.jsonl"), out, base=base, **options)
 
-    return teach
+    return run_training
 
 
 @pytest.fixture(scope="session")
@@ -60,6 +60,6 @@ def base(tiny, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def aligned(teach, base, tiny, tmp_path_factory):
-    teach("align", base, out := tmp_path_factory.mktemp("aligned"), **ALIGN, whisper=tiny.whisper.name)
+def aligned(run_training, base, tiny, tmp_path_factory):
+    run_training("align", base, out := tmp_path_factory.mktemp("aligned"), **ALIGN, whisper=tiny.whisper.name)
     return out

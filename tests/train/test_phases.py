@@ -10,20 +10,20 @@ from safetensors.torch import load_file
 
 import tinyomni
 from tests.job.running import with_forward
-from tests.publish.outputs import command, row, said, shown, store
+from tests.outputs import command, row, said, shown, store
 from tests.servers import free_ports
-from tests.support import FP32, recipe_of, rows_of, speech, write_media
+from tests.support import FP32, resolve_settings, rows_of, speech, write_media
 from tests.train.conftest import ALIGN
 from tinyomni.check.compare import compare
 from tinyomni.check.replay import trace
 from tinyomni.check.samples import make_image
 from tinyomni.engine.runner import Runner
-from tinyomni.media.mel import log_mel
-from tinyomni.model.choice import choose_model
+from tinyomni.media.audio.mel import log_mel
 from tinyomni.model.heads import Heads
-from tinyomni.model.projector import new_projector
+from tinyomni.model.hub.choice import choose_model
 from tinyomni.model.random_checkpoint import write_whisper
-from tinyomni.request import Request, Speech
+from tinyomni.model.speech.projector import new_projector
+from tinyomni.records.request import Request, Speech
 from tinyomni.train import fitting, phases
 from tinyomni.train.config import TrainConfig
 from tinyomni.train.examples import training_and_validation
@@ -31,17 +31,17 @@ from tinyomni.train.requests import Requests
 
 
 @pytest.fixture(scope="module")
-def tuned(teach, aligned, tmp_path_factory):
+def tuned(run_training, aligned, tmp_path_factory):
     """The folder and the record of an SFT, with the trainer's own model and held-out items."""
     seen, scores = {}, phases.Training._scores
 
     def note(self, items, **options):
-        seen.update(student=self.student, items=items)
+        seen.update(trainable=self.trainable, items=items)
         return scores(self, items, **options)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(phases.Training, "_scores", note)
-        record = teach(
+        record = run_training(
             "sft", aligned, out := tmp_path_factory.mktemp("tuned"), steps=80, learning_rate=5e-3, batch_size=4
         )
     return out, record, seen["student"], seen["items"]
@@ -61,26 +61,26 @@ def assert_same_weights(one, other, name):
 
 
 def test_an_aligned_model_runs_with_no_remote_code_and_few_tokens(aligned, base, tiny, tmp_path):
-    recipe = recipe_of(model=str(aligned), max_speech_tokens=4, second_opinion=True)
+    settings = resolve_settings(model=str(aligned), max_speech_tokens=4, second_opinion=True)
     assert not list(aligned.glob("*.p[yt]")) and not (aligned / "_training").exists()
-    assert (recipe.choice.whisper.revision, recipe.decode.window_s, recipe.thin_padding) == (
+    assert (settings.choice.whisper.revision, settings.decoding().window_s, settings.thin_padding) == (
         tiny.whisper.revision,
         2,
         True,
     )
     assert json.loads((aligned / "projector.json").read_text())["longest_speech_s"] == pytest.approx(1.75, abs=0.06)
     assert_same_weights(aligned, base, "model.safetensors")
-    assert all(finding.agrees for finding in compare(recipe.choice, "fp32"))
+    assert all(finding.agrees for finding in compare(settings.choice, "fp32"))
 
-    heads = Heads(recipe.choice, FP32, recipe.thin_padding)
+    heads = Heads(settings.choice, FP32, settings.thin_padding)
     sounds = [Speech(log_mel(speech(s), 80)) for s in (5, 30)]
-    assert [len(rows) for rows in heads.backbone.hearing(sounds)] == [32, 188]
-    (result,) = rows_of(Runner(heads), recipe, write_media(tmp_path / "a.wav", speech(1.5)))
+    assert [len(rows) for rows in heads.backbone.encode_audio(sounds)] == [32, 188]
+    (result,) = rows_of(Runner(heads), settings, write_media(tmp_path / "a.wav", speech(1.5)))
     assert len(result["second_opinions"]) == len(result["segments"]) > 0
 
 
-def test_the_card_s_shape_has_a_token_for_every_frame(teach, base, tiny, tmp_path):
-    teach(
+def test_the_card_s_shape_has_a_token_for_every_frame(run_training, base, tiny, tmp_path):
+    run_training(
         "align",
         base,
         tmp_path,
@@ -91,9 +91,10 @@ def test_the_card_s_shape_has_a_token_for_every_frame(teach, base, tiny, tmp_pat
         batch_size=2,
         validation=None,
     )
-    recipe = recipe_of(model=str(tmp_path))
+    settings = resolve_settings(model=str(tmp_path))
     assert (
-        len(Heads(recipe.choice, FP32)._hear([Speech(log_mel(speech(2), 80))])[0]) == 1500 and not recipe.thin_padding
+        len(Heads(settings.choice, FP32)._hear([Speech(log_mel(speech(2), 80))])[0]) == 1500
+        and not settings.thin_padding
     )
 
 
@@ -109,15 +110,17 @@ def test_a_projector_refuses_another_encoder_of_the_same_width(aligned, tmp_path
         Heads(choice, FP32)._projection  # noqa: B018
 
 
-def test_a_stopped_training_goes_on_to_the_same_weights(teach, aligned, base, tiny, tmp_path, monkeypatch, capsys):
+def test_a_stopped_training_goes_on_to_the_same_weights(
+    run_training, aligned, base, tiny, tmp_path, monkeypatch, capsys
+):
     options = ALIGN | {"whisper": tiny.whisper.name}
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         stop_at(patch, 3)
-        teach("align", base, tmp_path, **options)
+        run_training("align", base, tmp_path, **options)
     assert [path.name for path in tmp_path.iterdir()] == ["_training"]
     with pytest.raises(tinyomni.UsageError, match="stopped training with another seed"):
-        teach("align", base, tmp_path, **options, seed=1)
-    teach("align", base, tmp_path, **options)
+        run_training("align", base, tmp_path, **options, seed=1)
+    run_training("align", base, tmp_path, **options)
     assert "Going on from step 2." in capsys.readouterr().err
     assert_same_weights(aligned, tmp_path, "projector.safetensors")
 
@@ -137,25 +140,25 @@ def test_sft_lowers_the_held_out_loss_of_every_modality_through_the_card_s_modul
 
 
 def test_the_merged_model_in_the_engine_equals_the_trainer_s(tuned, lessons):
-    out, _, student, items = tuned
-    recipe = recipe_of(model=str(out))
+    out, _, trainable, items = tuned
+    settings = resolve_settings(model=str(out))
     examples, _ = training_and_validation(TrainConfig(phase="sft", manifest=lessons / "held.jsonl", out="-"))
-    make = Requests(recipe)
+    make = Requests(settings)
     requests = [Request(make(e).parts, len(i.answer), exact_length=True) for e, i in zip(examples, items, strict=True)]
     make.close()
-    head = Heads(recipe.choice, FP32, recipe.thin_padding).backbone
+    head = Heads(settings.choice, FP32, settings.thin_padding).backbone
     taught = trace(head, requests, {request: list(item.answer) for request, item in zip(requests, items, strict=True)})
     with torch.no_grad():
-        logits = student.logits(items, [item.answer for item in items]).cpu()
+        logits = trainable.logits(items, [item.answer for item in items]).cpu()
     torch.testing.assert_close(torch.cat([each.logits for each in taught]), logits, atol=5e-3, rtol=0)
     # One batch of unlike prompts, after others of another size: where kept rope_deltas would show.
-    for ours, theirs in zip(trace(head, requests), student.generate(items, 6), strict=True):
+    for ours, theirs in zip(trace(head, requests), trainable.generate(items, 6), strict=True):
         assert ours.tokens[:6] == theirs
 
 
-def test_grpo_raises_the_mean_reward_and_reports_the_hearing(teach, tuned, lessons, tmp_path, capsys):
+def test_grpo_raises_the_mean_reward_and_reports_the_hearing(run_training, tuned, lessons, tmp_path, capsys):
     options = {"steps": 20, "learning_rate": 1e-3, "max_caption_tokens": 24}
-    record = teach("grpo", tuned[0], tmp_path, manifest=lessons / "train-mended.jsonl", **options)
+    record = run_training("grpo", tuned[0], tmp_path, manifest=lessons / "train-mended.jsonl", **options)
     assert "no --judge" in capsys.readouterr().err and record["reward_weights"]["conciseness"] == pytest.approx(
         1 / 3, abs=1e-3
     )
@@ -164,11 +167,11 @@ def test_grpo_raises_the_mean_reward_and_reports_the_hearing(teach, tuned, lesso
     assert "WER" in record["before"] and "| WER |" in (tmp_path / "README.md").read_text()
 
 
-def test_an_sft_export_trains_as_it_is(teach, aligned, tmp_path, no_ray_export):
+def test_an_sft_export_trains_as_it_is(run_training, aligned, tmp_path, no_ray_export):
     film = write_media(tmp_path / "film.mkv", speech(4), shots=[(make_image(64, 64, 1), 4)])
     out = store(tmp_path / "out", [row(film, [said(0.5, 3.5)], [shown(0, 4)])])
     tinyomni.export(out, tmp_path / "set", format="sft", validation=0)
-    record = teach("sft", aligned, tmp_path / "model", manifest=tmp_path / "set", validation=None, steps=1)
+    record = run_training("sft", aligned, tmp_path / "model", manifest=tmp_path / "set", validation=None, steps=1)
     assert record["examples"] == {"audio": 1, "audio with video": 1, "video": 1}
 
 

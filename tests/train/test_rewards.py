@@ -75,14 +75,14 @@ def test_a_judge_gets_captions_as_data_and_has_the_card_s_weight(endpoint, monke
         Judge(url, "unknown").require_working()
 
 
-def test_grpo_asks_the_judge_and_resumes(endpoint, teach, aligned, tmp_path, monkeypatch):
+def test_grpo_asks_the_judge_and_resumes(endpoint, run_training, aligned, tmp_path, monkeypatch):
     from tests.train.test_phases import assert_same_weights, stop_at
 
     options = {"judge": endpoint[0], "judge_model": "judge", "steps": 3, "save_every": 1, "max_caption_tokens": 6}
-    record = teach("grpo", aligned, tmp_path / "whole", **options, learning_rate=1e-3)
+    record = run_training("grpo", aligned, tmp_path / "whole", **options, learning_rate=1e-3)
     assert record["reward_weights"] == WEIGHTS and "hallucination" in record["after"] and len(endpoint[1]) > 3 * 4
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         stop_at(patch, 2)
-        teach("grpo", aligned, tmp_path / "resumed", **options, learning_rate=1e-3)
-    assert teach("grpo", aligned, tmp_path / "resumed", **options, learning_rate=1e-3) == record
+        run_training("grpo", aligned, tmp_path / "resumed", **options, learning_rate=1e-3)
+    assert run_training("grpo", aligned, tmp_path / "resumed", **options, learning_rate=1e-3) == record
     assert_same_weights(tmp_path / "whole", tmp_path / "resumed", "model.safetensors")

@@ -7,21 +7,23 @@ from dataclasses import dataclass
 from tinyomni.catalog.listing import Listing
 from tinyomni.catalog.manifest import Origin, make_entry, read_manifest
 from tinyomni.catalog.tables import is_manifest
-from tinyomni.entry import Entry
 from tinyomni.errors import UsageError
-from tinyomni.locations import filesystem, is_web, redact, resolve, storage_errors
-from tinyomni.retries import retrying
+from tinyomni.records.entry import Entry
+from tinyomni.storage.errors import storage_errors
+from tinyomni.storage.locations import filesystem, is_web, resolve
+from tinyomni.storage.redaction import redact
+from tinyomni.storage.retries import retrying
 
 
 @dataclass(frozen=True)
-class Found:
+class InputSet:
     entries: dict[str, Entry]  # by id
     skipped: int
     folders: list[str]  # that were listed in full
     versions: dict[str, str]  # by location, as far as listing has told
 
 
-def find_entries(inputs: Sequence[str], exclude: str, root: str | None = None) -> Found:
+def find_entries(inputs: Sequence[str], exclude: str, root: str | None = None) -> InputSet:
     listing = Listing(exclude)
     entries: dict[str, Entry] = {}
     origins: dict[str, Origin] = {}
@@ -36,7 +38,7 @@ def find_entries(inputs: Sequence[str], exclude: str, root: str | None = None) -
                 origins.setdefault(entry.id, origin)
         if not found_any:
             raise UsageError(f"There are no media files in {redact(given)}. Check the path.")
-    return Found(entries, listing.skipped, listing.folders, listing.versions)
+    return InputSet(entries, listing.skipped, listing.folders, listing.versions)
 
 
 def _expand(location: str, listing: Listing, root: str | None) -> Iterator[tuple[Entry, Origin]]:

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from tinyomni.catalog.versions import prepare_to_list
-from tinyomni.locations import filesystem, is_remote, resolve, version_of
-from tinyomni.retries import LISTING_DEADLINE_S, retrying
+from tinyomni.storage.locations import filesystem, is_remote, resolve, version_of
+from tinyomni.storage.retries import LISTING_DEADLINE_S, retrying
 
 # Only what is surely not media. Everything else gets a row, whatever its extension.
 _SIDECARS = (

@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 
 from tinyomni.catalog.tables import LOCATION_COLUMNS, TableError, column_key, read_rows
-from tinyomni.entry import Entry
 from tinyomni.errors import UsageError
-from tinyomni.languages import language_code
-from tinyomni.locations import filesystem, is_web, redact, resolve, storable
+from tinyomni.records.entry import Entry
+from tinyomni.storage.locations import filesystem, is_web, resolve
+from tinyomni.storage.redaction import redact, storable
+from tinyomni.text.languages import language_code
 
 Origin = tuple[int, str] | None  # a row's number, and its manifest
 

@@ -8,9 +8,9 @@ from contextlib import suppress
 from itertools import islice
 from typing import IO, Any
 
-from tinyomni.locations import filesystem, is_web
-from tinyomni.parquet import ParquetReader
-from tinyomni.retries import TRANSFER_DEADLINE_S, retrying
+from tinyomni.storage.locations import filesystem, is_web
+from tinyomni.storage.parquet import ParquetReader
+from tinyomni.storage.retries import TRANSFER_DEADLINE_S, retrying
 
 LOCATION_COLUMNS = ("uri", "url", "path", "file", "audio_filepath")
 Rows = Iterator[tuple[int, dict[str, str]]]

@@ -12,8 +12,8 @@ from itertools import batched
 
 from fsspec import AbstractFileSystem
 
-from tinyomni.locations import filesystem, is_remote, is_web, version_of
-from tinyomni.retries import LISTING_DEADLINE_S, retrying
+from tinyomni.storage.locations import filesystem, is_remote, is_web, version_of
+from tinyomni.storage.retries import LISTING_DEADLINE_S, retrying
 
 ABSENT = "absent"
 _REQUESTS_AT_ONCE, _ASKED_TOGETHER = 32, 1024

@@ -10,14 +10,14 @@ from tinyomni.check.reference import Reference, Trace
 from tinyomni.check.replay import to_request, trace
 from tinyomni.check.samples import Sample, make_samples
 from tinyomni.check.verdict import INT8_LOGITS, Finding
-from tinyomni.media.image import to_picture
-from tinyomni.model.choice import ModelChoice
-from tinyomni.model.defaults import MAX_PIXELS, Precision
+from tinyomni.media.stills.image import to_picture
 from tinyomni.model.heads import Heads
+from tinyomni.model.hub.choice import ModelChoice
+from tinyomni.model.hub.defaults import MAX_PIXELS, Precision
 from tinyomni.model.loading import quiet_transformers
-from tinyomni.model.placement import Placement, release_memory
-from tinyomni.model.whisper import padded_mel
-from tinyomni.request import Clip, Picture, Request, Speech
+from tinyomni.model.nn.placement import Placement, release_memory
+from tinyomni.model.speech.whisper_encoder import padded_mel
+from tinyomni.records.request import Clip, Picture, Request, Speech
 
 _STEPS = 4
 _FP32_LIMIT = 2e-3  # rounding gives about 1e-5; a wrong position or weight gives 1e-2 and more

@@ -11,13 +11,13 @@ from torch import Tensor
 from transformers.video_utils import VideoMetadata
 
 from tinyomni.check.samples import Sample
-from tinyomni.media.mel import log_mel
-from tinyomni.model.choice import ModelChoice
-from tinyomni.model.linear import Module
+from tinyomni.media.audio.mel import log_mel
+from tinyomni.model.hub.choice import ModelChoice
 from tinyomni.model.loading import load_pretrained
-from tinyomni.model.placement import Placement
-from tinyomni.model.projector import load_projection
-from tinyomni.request import Speech
+from tinyomni.model.nn.linear import Module
+from tinyomni.model.nn.placement import Placement
+from tinyomni.model.speech.projector import load_projection
+from tinyomni.records.request import Speech
 
 _NEVER = -1  # a stop token that cannot occur
 
@@ -44,7 +44,7 @@ class Reference:
     @torch.no_grad()
     def generate(self, sample: Sample, steps: int, follow: list[int] | None = None) -> Trace:
         """Takes exactly `steps` greedy steps, or those of `follow`."""
-        heard = None if sample.sound is None else self.hear(sample.sound)
+        heard = None if sample.sound is None else self.encode_audio(sample.sound)
         options: dict[str, Any] = {"max_new_tokens": steps, "do_sample": False, "repetition_penalty": 1.0}
         options |= {"eos_token_id": _NEVER, "pad_token_id": 0, "output_logits": True, "return_dict_in_generate": True}
         if follow is not None:
@@ -89,7 +89,7 @@ class Reference:
     def mel(self, sound: np.ndarray) -> Tensor:
         return self.ear[0](sound, sampling_rate=16_000, return_tensors="pt").input_features
 
-    def hear(self, sound: np.ndarray) -> Tensor:
+    def encode_audio(self, sound: np.ndarray) -> Tensor:
         extractor, encoder, project = self.ear
         features = encoder(self.mel(sound).to(self.on.device, self.on.dtype)).last_hidden_state
         return project(features[0], Speech(log_mel(sound, extractor.feature_size)))[None]  # for its length alone

@@ -11,10 +11,10 @@ from tinyomni.check.samples import Sample
 from tinyomni.engine.engine import Engine
 from tinyomni.engine.limits import Limits
 from tinyomni.errors import JobError
-from tinyomni.media.mel import log_mel
-from tinyomni.model.choice import ModelChoice
+from tinyomni.media.audio.mel import log_mel
 from tinyomni.model.head import Head, Prompt
-from tinyomni.request import Picture, Request, Result, Speech
+from tinyomni.model.hub.choice import ModelChoice
+from tinyomni.records.request import Picture, Request, Result, Speech
 
 
 def to_request(sample: Sample, choice: ModelChoice, picture: Picture | None, steps: int) -> Request:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from tinyomni.geometry import Geometry
-from tinyomni.model.choice import ModelChoice
-from tinyomni.model.defaults import CAPTION_DEFAULTS, SPEECH_PROMPT
-from tinyomni.request import Clip
+from tinyomni.model.hub.choice import ModelChoice
+from tinyomni.model.hub.defaults import IMAGE_PROMPT, SPEECH_PROMPT, VIDEO_PROMPT
+from tinyomni.records.geometry import Geometry
+from tinyomni.records.request import Clip
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,12 +20,12 @@ class Sample:
 
 
 def make_samples(choice: ModelChoice, seed: int = 0) -> dict[str, Sample]:
-    prompts = CAPTION_DEFAULTS[choice.backbone.family]
+    family = choice.backbone.family
     sound, image = make_sound(3.0, seed), make_image(400, 300, seed)
     samples = {
-        "image": Sample(prompts.image_prompt, image=image),
+        "image": Sample(IMAGE_PROMPT[family], image=image),
         # An odd count, so that the last frame has no partner.
-        "video": Sample(prompts.video_prompt, clip=make_clip(choice.backbone.geometry(192 * 128), 3, seed)),
+        "video": Sample(VIDEO_PROMPT[family], clip=make_clip(choice.backbone.geometry(192 * 128), 3, seed)),
         "text": Sample("¿Cuál es la capital de Francia?"),
     }
     if choice.asr == "fused":

@@ -11,8 +11,8 @@ from huggingface_hub.constants import HF_ASSETS_CACHE
 
 import tinyomni
 from tinyomni.errors import JobError
-from tinyomni.model.choice import ModelChoice
-from tinyomni.model.defaults import Precision
+from tinyomni.model.hub.choice import ModelChoice
+from tinyomni.model.hub.defaults import Precision
 
 INT8_LOGITS = "int8 logits"
 

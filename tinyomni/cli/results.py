@@ -1,59 +1,37 @@
 """The commands that read an output."""
 
 import json
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import tinyomni
-from tinyomni.cli.shared import AsJson, Results, StorageConfig, option, plain_failures, storage_in, storage_of
+from tinyomni.cli.flags import with_flags
+from tinyomni.cli.shared import AsJson, Results, StorageConfig, plain_failures, storage_of
 from tinyomni.display import count, printable, say
+from tinyomni.exports.config import ExportConfig
+from tinyomni.options import read_storage_options
 
 
 def status(uri: Results, as_json: AsJson = False, config: StorageConfig = None) -> None:
     """Show an output's counts, errors by cause, media hours and runs."""
-    from tinyomni.status import describe, status_of
+    from tinyomni.review.status import describe, status_of
 
     with plain_failures(), storage_of(config):
         found = status_of(uri)
     print(json.dumps(found, ensure_ascii=False, indent=2) if as_json else describe(found))
 
 
-def export(
-    context: typer.Context,
-    uri: Results,
-    format: Annotated[str | None, option("Export", "srt, vtt, webdataset, nemo, hf or sft.")] = None,
-    to: Annotated[str | None, option("Export", "A new folder or bucket prefix.", metavar="URI")] = None,
-    config: StorageConfig = None,
-    dry_run: Annotated[bool | None, option("Export", "Only count what the filters keep.", False, "--dry-run")] = None,
-    kinds: Annotated[str | None, option("Filters", "Some of audio,image,scene,joint.", "all that fit")] = None,
-    keep_flagged: Annotated[
-        bool | None, option("Filters", "Keep flagged text and damaged files.", False, "--keep-flagged")
-    ] = None,
-    language: Annotated[str | None, option("Filters", "Keep speech in this one.", "the one expected")] = None,
-    min_confidence: Annotated[float | None, option("Filters", "From 0 to 1.", "0")] = None,
-    min_agreement: Annotated[float | None, option("Filters", "With the --second-opinion, from 0 to 1.")] = None,
-    min_duration: Annotated[float | None, option("Filters", "Of a clip of speech, in seconds.", "0.5")] = None,
-    max_duration: Annotated[float | None, option("Filters", "The same.", "30")] = None,
-    min_rate: Annotated[float | None, option("Filters", "Characters spoken in a second.", "2")] = None,
-    max_rate: Annotated[float | None, option("Filters", "The same.", "30")] = None,
-    keep_duplicates: Annotated[
-        bool | None, option("Filters", "Keep repeated sound and alike pictures.", False, "--keep-duplicates")
-    ] = None,
-    validation: Annotated[str | None, option("Splits", "Its share of the files.", "5%")] = None,
-    test: Annotated[str | None, option("Splits", "The same.", "0%")] = None,
-    split_by: Annotated[str | None, option("Splits", "A manifest column, such as speaker.", metavar="COLUMN")] = None,
-    max_pixels: Annotated[int | None, option("Media", "Larger images are scaled down.", "1048576")] = None,
-    frame_pixels: Annotated[int | None, option("Media", "The same for a video frame.", "230400")] = None,
-    scene_frames: Annotated[int | None, option("Media", "The most frames for a scene.", "8")] = None,
-    shard_mb: Annotated[float | None, option("Media", "The size of a shard.", "256")] = None,
-    max_errors: Annotated[str | None, option("Media", "The share of sources that may be unreadable.", "5%")] = None,
-) -> None:
+@with_flags(ExportConfig)
+def export(config: StorageConfig = None, **options: Any) -> None:
     """Write subtitles, or a training dataset."""
     with plain_failures("Stopped. The export is unfinished, and the same command does it again."):
-        facts = tinyomni.export(**context.params)
+        facts = tinyomni.export(config=config, **options)
     written = count(facts["samples"], "sample") if "samples" in facts else count(facts["files"], "subtitle file")
-    print(printable(f"Would cut {written}, duplicates included." if dry_run else f"Wrote {written} to {facts['to']}."))
+    outcome = (
+        f"Would cut {written}, duplicates included." if options["dry_run"] else f"Wrote {written} to {facts['to']}."
+    )
+    print(printable(outcome))
     for each in facts.get("counts", []):
         hours = f", {each['hours']:,.2f} hours" if each["hours"] else ""
         print(f"  {each['split']}: {each['samples']:,} {each['kind']}{hours}")
@@ -71,10 +49,10 @@ def report(
     config: StorageConfig = None,
 ) -> None:
     """Write a page for reviewing the results, which works offline."""
-    from tinyomni.publish.report.page import write_report
+    from tinyomni.review.report.page import write_report
 
     with plain_failures():
-        print(printable(write_report(uri, to, sample, media, storage_in(config))))
+        print(printable(write_report(uri, to, sample, media, read_storage_options(config))))
 
 
 def search(
@@ -85,7 +63,7 @@ def search(
     config: StorageConfig = None,
 ) -> None:
     """Find the sentences and captions that hold all the words, whatever their case and accents."""
-    from tinyomni.publish import search
+    from tinyomni.review import search
 
     with plain_failures(), storage_of(config):
         found = search.search(uri, " ".join(query), limit)
@@ -110,8 +88,8 @@ def evaluate(
     config: StorageConfig = None,
 ) -> None:
     """Score transcripts and captions against references, or compare two outputs."""
-    from tinyomni.publish.scoring.evaluate import evaluate
-    from tinyomni.publish.scoring.wording import describe
+    from tinyomni.eval.evaluate import evaluate
+    from tinyomni.eval.report import describe
 
     with plain_failures(), storage_of(config):
         result = evaluate(uri, references, against, by, root, worst, bertscore)

@@ -17,9 +17,9 @@ from tinyomni.engine.slots import Slots
 from tinyomni.engine.stopping import loop_excess, repeating_tokens
 from tinyomni.errors import UsageError
 from tinyomni.model.head import Head
-from tinyomni.model.placement import is_out_of_memory, require_working, send
-from tinyomni.model.step import Span
-from tinyomni.request import Request, Result
+from tinyomni.model.nn.placement import is_out_of_memory, require_working, send
+from tinyomni.model.nn.step import Span
+from tinyomni.records.request import Request, Result
 
 logger = logging.getLogger(__name__)
 

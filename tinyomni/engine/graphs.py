@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from tinyomni.engine.slots import Slots
-from tinyomni.model.decoder import Decoder
-from tinyomni.model.fast import proved, require_close
-from tinyomni.model.placement import send
+from tinyomni.model.nn.decoder import Decoder
+from tinyomni.model.nn.fast import proved, require_close
+from tinyomni.model.nn.placement import send
 
 Step = Callable[[], Tensor]
 Recorder = Callable[[Step], Step]  # notes a step's work without doing it, and gives the means to replay it

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from tinyomni.model.placement import release_memory
+from tinyomni.model.nn.placement import release_memory
 
 _MIN_PREFILL_TOKENS = 64
 _GPU_BYTES_PER_WINDOW = 4 * 2**30

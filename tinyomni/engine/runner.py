@@ -14,7 +14,7 @@ from tinyomni.engine.engine import Engine
 from tinyomni.engine.limits import Limits
 from tinyomni.model.head import Head
 from tinyomni.model.heads import Heads
-from tinyomni.request import Request, Result, Task
+from tinyomni.records.request import Request, Result, Task
 
 _LIVE_TASKS_PER_SLOT = 1.25
 _HELPER_SHARE = 0.25  # of the usual memory, for a Whisper that mostly reads prompts for the fused head

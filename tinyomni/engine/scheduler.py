@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from tinyomni.model.head import Prompt
-from tinyomni.model.step import Span
-from tinyomni.request import Request, Result
+from tinyomni.model.nn.step import Span
+from tinyomni.records.request import Request, Result
 
 
 @dataclass(eq=False)

@@ -5,7 +5,7 @@ import math
 import torch
 
 from tinyomni.engine.limits import Limits, free_bytes
-from tinyomni.model.decoder import Decoder
+from tinyomni.model.nn.decoder import Decoder
 
 
 class Slots:

@@ -13,11 +13,11 @@ from contextlib import suppress
 from itertools import islice
 from multiprocessing.connection import Connection, Pipe
 
-from tinyomni.entry import Entry
-from tinyomni.locations import is_remote, storage_options
 from tinyomni.media.limits import MAX_DECODER_BYTES, MAX_STALL_S
 from tinyomni.media.source import Source
-from tinyomni.media.units import Closing, DecodeSettings, Unit
+from tinyomni.records.entry import Entry
+from tinyomni.records.units import DecodeSettings, MediaInfo, Unit
+from tinyomni.storage.locations import is_remote, storage_options
 
 _FILES_AHEAD, _TRIES = 16, 2
 _SIGN_OF_LIFE_EVERY_S = 1.0
@@ -47,7 +47,7 @@ class DecoderProcess:
         self.process.wait()
         self.connection.close()
 
-    def decode(self, entry: Entry, upcoming: Sequence[Entry] = ()) -> Generator[Unit | Closing]:
+    def decode(self, entry: Entry, upcoming: Sequence[Entry] = ()) -> Generator[Unit | MediaInfo]:
         """A crash is blamed on the file only if it recurs: the child may have been killed from outside."""
         given = 0
         for _ in range(_TRIES):
@@ -56,26 +56,26 @@ class DecoderProcess:
                     given += 1
                     yield item
                 return
-        yield Closing(problems=["the decoder crashed or ran out of memory on this file"], source_version=self.version)
+        yield MediaInfo(problems=["the decoder crashed or ran out of memory on this file"], source_version=self.version)
 
-    def _attempt(self, entry: Entry, upcoming: Sequence[Entry]) -> Iterator[Unit | Closing]:
+    def _attempt(self, entry: Entry, upcoming: Sequence[Entry]) -> Iterator[Unit | MediaInfo]:
         if self.process.poll() is not None:
             self._start()
         item = self.version = None
         ahead = [later.location for later in upcoming[:_FILES_AHEAD] if is_remote(later.location)]
         try:
             self.connection.send((entry, ahead))
-            while not isinstance(item, Closing):
+            while not isinstance(item, MediaInfo):
                 if not self.connection.poll(self.stall_s):
                     problem, never_opened = f"decoding made no progress for {self.stall_s:g} s", self.version is None
-                    yield Closing(problems=[problem], source_version=self.version, is_transient=never_opened)
+                    yield MediaInfo(problems=[problem], source_version=self.version, is_transient=never_opened)
                     return
                 if isinstance(item := self.connection.recv(), str):
                     self.version = item
                 else:
                     yield item
         finally:
-            if not isinstance(item, Closing):  # also when the caller gives up: the rest must not reach the next file
+            if not isinstance(item, MediaInfo):  # also when the caller gives up: the rest must not reach the next file
                 self.close()
 
 
@@ -112,7 +112,7 @@ class _Sources:
 
 def _serve(connection: Connection, memory_bytes: int) -> None:
     from tinyomni.media.decode import decode  # only the child needs the codecs
-    from tinyomni.media.image import configure_pillow
+    from tinyomni.media.stills.image import configure_pillow
 
     _, ceiling = resource.getrlimit(resource.RLIMIT_DATA)
     resource.setrlimit(resource.RLIMIT_DATA, (memory_bytes if ceiling < 0 else min(memory_bytes, ceiling), ceiling))

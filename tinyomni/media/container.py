@@ -8,35 +8,35 @@ import av
 from av.stream import Disposition
 from PIL import Image
 
-from tinyomni.entry import Entry
+from tinyomni.media.audio.soundtrack import Soundtrack
+from tinyomni.media.audio.tracks import choose_track, listen
+from tinyomni.media.audio.windows import Windows
 from tinyomni.media.demux import Demuxer, open_container
-from tinyomni.media.footage import Footage
 from tinyomni.media.hdr import LINEAR, tone_map
-from tinyomni.media.image import decode_image
-from tinyomni.media.interleave import Interleaver
 from tinyomni.media.limits import MAX_DURATION_S, MAX_FRAME_PIXELS
-from tinyomni.media.soundtrack import Soundtrack
 from tinyomni.media.source import Source
-from tinyomni.media.tracks import choose_track, listen
+from tinyomni.media.stills.image import decode_image
 from tinyomni.media.truncation import find_truncation
-from tinyomni.media.units import Closing, DecodeSettings, Gap, MediaError, Sound, Unit
-from tinyomni.media.windows import Windows
+from tinyomni.media.video.footage import Footage
+from tinyomni.media.video.interleave import Interleaver
+from tinyomni.records.entry import Entry
+from tinyomni.records.units import DecodeSettings, Gap, MediaError, MediaInfo, Sound, Unit
 
 _TOO_LONG = f"the recording is longer than the limit of {MAX_DURATION_S // 3600} hours. Give it ranges in a manifest"
 _SLACK_S = 0.2
 
 
-def decode_container(source: Source, entry: Entry, settings: DecodeSettings, closing: Closing) -> Iterator[Unit]:
+def decode_container(source: Source, entry: Entry, settings: DecodeSettings, info: MediaInfo) -> Iterator[Unit]:
     with source.open() as file, open_container(file) as demuxer:
         if demuxer.format.endswith("_pipe") or demuxer.format == "image2":  # DPX, EXR, TGA
-            yield from decode_image(_still(next(demuxer.container.decode(video=0))), settings, closing)
+            yield from decode_image(_still(next(demuxer.container.decode(video=0))), settings, info)
             return
-        closing.timecode = _timecode(demuxer)
-        player = _Player(source, demuxer, entry, settings, closing)
+        info.timecode = _timecode(demuxer)
+        player = _Player(source, demuxer, entry, settings, info)
         if not player.tracks:
             return
-        if settings.av_captions and closing.kind == "video" and closing.heard_track is not None:
-            sounds = (sound for _, sound in listen(source, entry, [closing.heard_track]))
+        if settings.av_captions and info.kind == "video" and info.heard_track is not None:
+            sounds = (sound for _, sound in listen(source, entry, [info.heard_track]))
             yield from map(Interleaver(sounds, settings), player.play())
         else:
             yield from player.play()
@@ -54,36 +54,36 @@ class _Samples:
 
 class _Player:
     def __init__(
-        self, source: Source, demuxer: Demuxer, entry: Entry, settings: DecodeSettings, closing: Closing
+        self, source: Source, demuxer: Demuxer, entry: Entry, settings: DecodeSettings, info: MediaInfo
     ) -> None:
-        self.demuxer, self.closing, self.start = demuxer, closing, entry.start or 0.0
+        self.demuxer, self.info, self.start = demuxer, info, entry.start or 0.0
         self.limit = self.start + MAX_DURATION_S
         self.stop = min(entry.end or self.limit, self.limit)
         is_for_model = settings.sound == "windows"
-        self.windows = Windows(settings.window_s, settings.mel_bins, closing.gaps) if is_for_model else _Samples()
+        self.windows = Windows(settings.window_s, settings.mel_bins, info.gaps) if is_for_model else _Samples()
         self.tracks: dict[Any, Soundtrack | Footage] = {}
         if self.stop == self.limit and _reaches(source, demuxer, self.limit):
             raise MediaError(_TOO_LONG)
         streams = demuxer.container.streams
         if settings.sound != "none" and (number := choose_track(source, demuxer, entry)) is not None:
-            closing.kind, closing.sound = "audio", (self.start, self.start)
+            info.kind, info.sound = "audio", (self.start, self.start)
             if self._has_decoder(sound := streams.audio[number]):
-                closing.heard_track, self.tracks[sound] = number, Soundtrack(demuxer, self.start, self.stop)
+                info.heard_track, self.tracks[sound] = number, Soundtrack(demuxer, self.start, self.stop)
             if len(streams.audio) > 1 and entry.audio_track is None:
-                closing.flags.append("more_audio_tracks")
+                info.flags.append("more_audio_tracks")
         if videos := [stream for stream in streams.video if not stream.disposition & Disposition.attached_pic]:
-            closing.kind, video = "video", videos[0]
+            info.kind, video = "video", videos[0]
             if settings.footage and self._has_decoder(video):
                 width, height = video.codec_context.width, video.codec_context.height
                 if width * height > MAX_FRAME_PIXELS:
                     raise MediaError(f"a frame has {width}×{height} pixels; the limit is {MAX_FRAME_PIXELS:,}")
-                self.tracks[video] = Footage(video, settings, closing, demuxer.origin, self.start, self.stop)
-        if closing.kind is None:
+                self.tracks[video] = Footage(video, settings, info, demuxer.origin, self.start, self.stop)
+        if info.kind is None:
             raise MediaError("the file has no sound and no pictures")
 
     def _has_decoder(self, stream: av.stream.Stream) -> bool:
         if stream.codec_context is None:
-            self.closing.problems.append(f"there is no decoder for its {stream.type} format")
+            self.info.problems.append(f"there is no decoder for its {stream.type} format")
         return stream.codec_context is not None
 
     def play(self) -> Iterator[Unit]:
@@ -103,23 +103,23 @@ class _Player:
             track.damage.note_failure(track.end)
 
     def _close(self, end: float) -> None:
-        closing = self.closing
-        closing.duration_s = end - self.start
+        info = self.info
+        info.duration_s = end - self.start
         for stream, track in self.tracks.items():
             if track.end <= self.start:
-                closing.problems.append(f"no {stream.type} could be decoded" + (" in that range" if self.start else ""))
+                info.problems.append(f"no {stream.type} could be decoded" + (" in that range" if self.start else ""))
             if isinstance(track, Soundtrack):
-                closing.sound = (self.start, end)
+                info.sound = (self.start, end)
                 if track.end < end - _SLACK_S:
-                    closing.gaps.append(Gap(track.end, end, "damaged" if track.damage.is_failing else "no_audio"))
+                    info.gaps.append(Gap(track.end, end, "damaged" if track.damage.is_failing else "no_audio"))
         if damaged := [track.damage.first_s for track in self.tracks.values() if track.damage.first_s is not None]:
-            closing.problems.append(f"the file is damaged at {min(damaged):.1f} s")
+            info.problems.append(f"the file is damaged at {min(damaged):.1f} s")
         if end >= self.limit:
-            closing.problems.append(_TOO_LONG)
+            info.problems.append(_TOO_LONG)
         elif self.start < end < self.stop:
             is_failing = any(track.damage.is_failing for track in self.tracks.values())
             if truncation := find_truncation(self.demuxer, list(self.tracks), end, is_failing):
-                closing.problems.append(truncation)
+                info.problems.append(truncation)
 
 
 def _reaches(source: Source, demuxer: Demuxer, time: float) -> bool:

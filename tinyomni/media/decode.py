@@ -1,4 +1,4 @@
-"""One file to its units and its closing."""
+"""One file to its units and its MediaInfo."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -7,55 +7,57 @@ from itertools import takewhile
 
 import av
 
-from tinyomni.entry import Entry
-from tinyomni.locations import explain
 from tinyomni.media.container import decode_container
-from tinyomni.media.image import decode_image, open_image
 from tinyomni.media.limits import MAX_DECODER_BYTES
 from tinyomni.media.source import Source, SourceChanged
-from tinyomni.media.units import Closing, DecodeSettings, MediaError, Unit
+from tinyomni.media.stills.image import decode_image, open_image
+from tinyomni.records.entry import Entry
+from tinyomni.records.units import DecodeSettings, MediaError, MediaInfo, Unit
+from tinyomni.storage.redaction import explain
 
 
-def decode(entry: Entry, settings: DecodeSettings, find: Callable[[str], Source] = Source) -> Iterator[Unit | Closing]:
-    """Never raises: whatever goes wrong is told in the closing."""
-    closing, resumed = Closing(), time.perf_counter()
-    for unit in _units(entry, settings, closing, find):
-        closing.decode_s += time.perf_counter() - resumed
-        is_prompted = unit.role != "speech" or closing.kind == "audio"  # a video's prompt is about its pictures
+def decode(
+    entry: Entry, settings: DecodeSettings, find: Callable[[str], Source] = Source
+) -> Iterator[Unit | MediaInfo]:
+    """Never raises: whatever goes wrong is reported in the MediaInfo."""
+    info, resumed = MediaInfo(), time.perf_counter()
+    for unit in _units(entry, settings, info, find):
+        info.decode_s += time.perf_counter() - resumed
+        is_prompted = unit.role != "speech" or info.kind == "audio"  # a video's prompt is about its pictures
         prompt = entry.prompt if is_prompted else None
-        yield replace(unit, language=entry.language, prompt=prompt, source_version=closing.source_version)
+        yield replace(unit, language=entry.language, prompt=prompt, source_version=info.source_version)
         resumed = time.perf_counter()
-    closing.decode_s += time.perf_counter() - resumed
-    yield closing
+    info.decode_s += time.perf_counter() - resumed
+    yield info
 
 
-def _units(entry: Entry, settings: DecodeSettings, closing: Closing, find: Callable[[str], Source]) -> Iterator[Unit]:
+def _units(entry: Entry, settings: DecodeSettings, info: MediaInfo, find: Callable[[str], Source]) -> Iterator[Unit]:
     try:
         source = find(entry.location)
-        closing.source_version = source.version
+        info.source_version = source.version
         # After a failed read, what the codecs flush is cut short.
-        yield from takewhile(lambda _: source.failure is None, _read(source, entry, settings, closing))
+        yield from takewhile(lambda _: source.failure is None, _read(source, entry, settings, info))
         if source.failure is not None:
             raise source.failure
         if source.has_changed():
             raise SourceChanged
     except MediaError as error:
-        closing.problems = [str(error)]
+        info.problems = [str(error)]
     except SourceChanged:
-        closing.problems, closing.has_changed = ["the file changed while it was read"], True
+        info.problems, info.has_changed = ["the file changed while it was read"], True
     except Exception as error:
-        closing.problems, closing.is_transient = [_explain_storage(error)], True
+        info.problems, info.is_transient = [_explain_storage(error)], True
 
 
-def _read(source: Source, entry: Entry, settings: DecodeSettings, closing: Closing) -> Iterator[Unit]:
+def _read(source: Source, entry: Entry, settings: DecodeSettings, info: MediaInfo) -> Iterator[Unit]:
     try:
         with source.open() as file:
             if (image := open_image(file)) is not None:
-                yield from decode_image(image, settings, closing)
+                yield from decode_image(image, settings, info)
                 return
-        yield from decode_container(source, entry, settings, closing)
+        yield from decode_container(source, entry, settings, info)
     except Exception as error:
-        closing.problems.append(_explain(error))
+        info.problems.append(_explain(error))
 
 
 def _explain(error: Exception) -> str:

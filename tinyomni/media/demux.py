@@ -10,7 +10,7 @@ from av.container import InputContainer
 from av.stream import Stream
 
 from tinyomni.media.limits import MAX_FRAME_PIXELS
-from tinyomni.media.units import MediaError
+from tinyomni.records.units import MediaError
 
 _NOT_MEDIA = "not an audio, image or video file that can be read"
 _TEXT_AS_VIDEO = {"tty", "bin", "xbin", "adf", "idf"}  # FFmpeg would draw these as ANSI art

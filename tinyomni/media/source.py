@@ -6,9 +6,9 @@ from typing import IO, Any
 
 from fsspec.caching import BlockCache
 
-from tinyomni.locations import filesystem, is_remote, version_of
-from tinyomni.media.units import MediaError
-from tinyomni.retries import retrying
+from tinyomni.records.units import MediaError
+from tinyomni.storage.locations import filesystem, is_remote, version_of
+from tinyomni.storage.retries import retrying
 
 _BLOCK_BYTES, _BLOCKS_KEPT = 4 * 2**20, 8
 _LOCAL_BUFFER_BYTES = 2**18

@@ -9,10 +9,10 @@ from statistics import fmean
 
 from torch import Tensor
 
-from tinyomni.model.decoder import Decoder
-from tinyomni.model.linear import Module
-from tinyomni.model.step import Memory
-from tinyomni.request import Request, Result
+from tinyomni.model.nn.decoder import Decoder
+from tinyomni.model.nn.linear import Module
+from tinyomni.model.nn.step import Memory
+from tinyomni.records.request import Request, Result
 
 
 @dataclass(frozen=True)

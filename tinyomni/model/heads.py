@@ -13,19 +13,19 @@ from transformers import (
     WhisperForConditionalGeneration,
 )
 
-from tinyomni.model.backbone import Backbone
-from tinyomni.model.checkpoint import Checkpoint
-from tinyomni.model.choice import ModelChoice
 from tinyomni.model.head import Head
-from tinyomni.model.linear import Module
+from tinyomni.model.hub.checkpoint import Checkpoint
+from tinyomni.model.hub.choice import ModelChoice
 from tinyomni.model.loading import load_pretrained
-from tinyomni.model.placement import Placement
-from tinyomni.model.projector import load_projection
-from tinyomni.model.qwen import Qwen
-from tinyomni.model.smolvlm import SmolVLM
-from tinyomni.model.whisper import WhisperEncoder
-from tinyomni.model.whisper_head import WhisperHead
-from tinyomni.request import Request, Speech
+from tinyomni.model.nn.linear import Module
+from tinyomni.model.nn.placement import Placement
+from tinyomni.model.speech.projector import load_projection
+from tinyomni.model.speech.whisper_encoder import WhisperEncoder
+from tinyomni.model.speech.whisper_head import WhisperHead
+from tinyomni.model.vlm.backbone import Backbone
+from tinyomni.model.vlm.qwen import Qwen
+from tinyomni.model.vlm.smolvlm import SmolVLM
+from tinyomni.records.request import Request, Speech
 
 _BACKBONES: dict[str, type[Qwen] | type[SmolVLM]] = {"qwen3_5": Qwen, "smolvlm": SmolVLM}
 
@@ -40,7 +40,7 @@ class Heads:
     @cached_property
     def backbone(self) -> Backbone:
         backbone, model = load_backbone(self.choice.backbone, hears := self.choice.asr == "fused", self.on)
-        backbone.hearing = self._hear if hears else None
+        backbone.encode_audio = self._encode_audio if hears else None
         backbone.take(model)
         return backbone
 
@@ -58,7 +58,7 @@ class Heads:
     def _projection(self) -> Callable[[Tensor, Speech], Tensor]:
         return load_projection(self.choice, self.on.device)
 
-    def _hear(self, windows: Sequence[Speech]) -> list[Tensor]:
+    def _encode_audio(self, windows: Sequence[Speech]) -> list[Tensor]:
         return list(map(self._projection, self.encoder(windows), windows))
 
 

@@ -6,8 +6,8 @@ import torch
 import transformers
 
 from tinyomni.errors import UsageError
-from tinyomni.model.checkpoint import Checkpoint
-from tinyomni.model.linear import Module
+from tinyomni.model.hub.checkpoint import Checkpoint
+from tinyomni.model.nn.linear import Module
 
 
 def quiet_transformers() -> None:

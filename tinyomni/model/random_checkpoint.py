@@ -13,9 +13,9 @@ import transformers
 from tokenizers import AddedToken
 from tokenizers.pre_tokenizers import ByteLevel
 
-from tinyomni.model.checkpoint import PROJECTOR_CODE, PROJECTOR_WEIGHTS
-from tinyomni.model.linear import Module
-from tinyomni.model.published import build_projector, import_projector_code
+from tinyomni.model.hub.checkpoint import PROJECTOR_CODE, PROJECTOR_WEIGHTS
+from tinyomni.model.nn.linear import Module
+from tinyomni.model.speech.published import build_projector, import_projector_code
 
 # Offsets from the end of the ordinary vocabulary, so that the full size has the published ids.
 _CONTROL_TOKENS = {

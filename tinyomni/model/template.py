@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 
-from tinyomni.model.linear import Module
+from tinyomni.model.nn.linear import Module
 
 USER_TEXT = "\ue000"  # stands for a user's text in a prompt's skeleton
 

@@ -15,15 +15,14 @@ import ray
 from tinyomni.check.verdict import Finding
 from tinyomni.errors import DeviceLost
 from tinyomni.media.child import DecoderProcess
-from tinyomni.media.units import Closing, DecodeSettings, Unit
 from tinyomni.pipeline.messages import Message, Report, in_blocks, pack, unpack
 from tinyomni.pipeline.pools import Pools
-from tinyomni.recipe import Recipe
-from tinyomni.request import Task
-from tinyomni.text.captions import BLANK, Caption
-from tinyomni.text.speech import Transcript, failed_transcript
-from tinyomni.window import Window
-from tinyomni.work import Answer, Work
+from tinyomni.records.result import UnitResult
+from tinyomni.records.task import FileTask
+from tinyomni.records.units import DecodeSettings, MediaInfo, Unit
+from tinyomni.settings import ResolvedSettings
+from tinyomni.transcribe.caption import BLANK
+from tinyomni.transcribe.task import failed_result, unit_task
 
 _DEATHS = 2
 _KILLS_THE_MODEL = "a part of this file crashed the model again and again"
@@ -36,28 +35,28 @@ class DecodeActor:
     def __call__(self, block: pa.Table) -> Iterator[pa.Table]:
         yield from in_blocks(self._messages(*zip(*unpack(block), strict=True)), self.block_bytes)
 
-    def _messages(self, files: Sequence[int], works: Sequence[Work]) -> Iterator[Message]:
-        entries = [work.entry for work in works]
-        for place, (file, work) in enumerate(zip(files, works, strict=True)):
-            items = self.decoder.decode(work.entry, entries[place + 1 :])
-            wanted = (item for item in items if not isinstance(item, Unit) or item.role != work.kept_role)
+    def _messages(self, files: Sequence[int], tasks: Sequence[FileTask]) -> Iterator[Message]:
+        entries = [task.entry for task in tasks]
+        for place, (file, task) in enumerate(zip(files, tasks, strict=True)):
+            items = self.decoder.decode(task.entry, entries[place + 1 :])
+            wanted = (item for item in items if not isinstance(item, Unit) or item.role != task.kept_role)
             for index, item in enumerate(wanted):
-                yield Message(file, index, _known(item, work.answers.get(index)))
+                yield Message(file, index, _result_if_known(item, task.results.get(index)))
 
 
-def _known(item: Unit | Closing, saved: Answer | None) -> Unit | Answer | Closing:
-    """The answer in place of a unit that needs no model."""
-    if isinstance(item, Closing):
+def _result_if_known(item: Unit | MediaInfo, saved: UnitResult | None) -> Unit | UnitResult | MediaInfo:
+    """A unit that is blank, or was saved from the same place in the same file, needs no model."""
+    if isinstance(item, MediaInfo):
         return item
     if item.media is None:
-        return Answer.to(item, BLANK)
-    return saved if saved and saved == Answer.to(item, saved.result) else item
+        return BLANK.for_unit(item)
+    return saved if saved and saved == saved.for_unit(item) else item
 
 
 class ModelActor:
     """Ray calls this from many threads at once. One engine thread serves them all, so its batches stay full."""
 
-    def __init__(self, recipe: Recipe, pools: Pools, is_alone: bool) -> None:
+    def __init__(self, settings: ResolvedSettings, pools: Pools, is_alone: bool) -> None:
         """`is_alone`: it is given one unit at a time."""
         import torch
 
@@ -65,13 +64,13 @@ class ModelActor:
         from tinyomni.engine.runner import Runner
         from tinyomni.model.heads import Heads
         from tinyomni.model.loading import quiet_transformers
-        from tinyomni.model.placement import Placement
+        from tinyomni.model.nn.placement import Placement
 
         quiet_transformers()
         torch.set_num_threads(pools.threads)
         self.is_alone = is_alone
-        self.name, self.recipe, self.on = secrets.token_hex(8), recipe, Placement.best(recipe.precision)
-        heads = Heads(recipe.choice, self.on, recipe.thin_padding)
+        self.name, self.settings, self.on = secrets.token_hex(8), settings, Placement.best(settings.precision)
+        heads = Heads(settings.choice, self.on, settings.thin_padding)
         self.runner = Runner(heads, Limits.suited_to(self.on.device, pools.models_per_gpu))
         self.warnings: SimpleQueue[logging.LogRecord] = SimpleQueue()
         logging.getLogger("tinyomni").addHandler(QueueHandler(self.warnings))
@@ -84,24 +83,19 @@ class ModelActor:
         if is_suspect and not self.is_alone:
             suspects = tuple(messages[row].file for row in units)
             return pack([*(each for row, each in enumerate(messages) if row not in units), self._report(0, suspects)])
-        results = (
-            [_failure(unit, _KILLS_THE_MODEL) for unit in units.values()] if is_suspect else self._run(units.values())
-        )
-        for (row, unit), result in zip(units.items(), results, strict=True):
-            messages[row] = replace(messages[row], body=Answer.to(unit, result))
+        if is_suspect:
+            results = [failed_result(unit, _KILLS_THE_MODEL) for unit in units.values()]
+        else:
+            results = self._run(units.values())
+        for row, result in zip(units, results, strict=True):
+            messages[row] = replace(messages[row], body=result)
         return pack([*messages, self._report(len(units))])
 
-    def _run(self, units: Iterable[Unit]) -> list[Transcript | Caption]:
+    def _run(self, units: Iterable[Unit]) -> list[UnitResult]:
         try:
-            return self.runner.run(map(self._task, units))
+            return self.runner.run(unit_task(unit, self.settings) for unit in units)
         except DeviceLost:
             os._exit(1)  # only a new process gets the device back
-
-    def _task(self, unit: Unit) -> Task[Transcript | Caption]:
-        try:
-            return (yield from self.recipe.task(unit))
-        except Exception as error:  # on some answer that nobody foresaw; the other files go on
-            return _failure(unit, f"the model's answer could not be used ({type(error).__name__}: {error})")
 
     def _report(self, answered: int, suspects: tuple[int, ...] = ()) -> Report:
         return Report(self.name, str(self.on), self.runner.busy_s, tuple(self._take_warnings()), answered, suspects)
@@ -112,16 +106,10 @@ class ModelActor:
                 yield self.warnings.get_nowait().getMessage()
 
 
-def _failure(unit: Unit, error: str) -> Transcript | Caption:
-    if isinstance(unit.media, Window):
-        return failed_transcript(unit.media, error)
-    return Caption(flags=("model_error",), error=error)
-
-
-def check_model(recipe: Recipe, threads: int) -> list[Finding]:
+def check_model(settings: ResolvedSettings, threads: int) -> list[Finding]:
     import torch
 
     from tinyomni.check.compare import compare
 
     torch.set_num_threads(threads)
-    return compare(recipe.choice, recipe.precision, recipe.decode.picture.max_pixels)
+    return compare(settings.choice, settings.precision, settings.max_pixels)

@@ -1,51 +1,52 @@
-"""Gathers each file's answers, which arrive in any order, from any actor, and sometimes twice."""
+"""Gathers each file's results, which arrive in any order, from any actor, and sometimes twice."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from tinyomni.media.units import Closing
 from tinyomni.pipeline.messages import Message
-from tinyomni.work import Answer, Work
+from tinyomni.records.result import UnitResult
+from tinyomni.records.task import FileTask
+from tinyomni.records.units import MediaInfo
 
 
 @dataclass
 class _Pending:
-    answers: dict[int, Answer] = field(default_factory=dict)
-    closing: Closing | None = None
+    results: dict[int, UnitResult] = field(default_factory=dict)
+    info: MediaInfo | None = None
     units: int | None = None
     covered_s: dict[str, float] = field(default_factory=dict)  # by role, as speech and scenes cover the same time
 
 
 class Assembly:
-    def __init__(self, work: Sequence[Work]) -> None:
-        self.unfinished = dict(enumerate(work))
+    def __init__(self, tasks: Sequence[FileTask]) -> None:
+        self.unfinished = dict(enumerate(tasks))
         self._pending: dict[int, _Pending] = {}
 
-    def add(self, message: Message) -> tuple[Work, list[Answer], Closing] | None:
+    def add(self, message: Message) -> tuple[FileTask, list[UnitResult], MediaInfo] | None:
         """A file's parts, when this message completes it."""
         if message.file not in self.unfinished:
             return None
         pending = self._pending.setdefault(message.file, _Pending())
         body = message.body
-        if isinstance(body, Closing):
-            pending.closing, pending.units = body, message.index
-        elif isinstance(body, Answer) and message.index not in pending.answers:
-            pending.answers[message.index] = body
+        if isinstance(body, MediaInfo):
+            pending.info, pending.units = body, message.index
+        elif isinstance(body, UnitResult) and message.index not in pending.results:
+            pending.results[message.index] = body
             pending.covered_s[body.role] = pending.covered_s.get(body.role, 0) + body.length_s
-        if pending.closing is None or pending.units is None or len(pending.answers) < pending.units:
+        if pending.info is None or pending.units is None or len(pending.results) < pending.units:
             return None
-        if any(index not in pending.answers for index in range(pending.units)):
+        if any(index not in pending.results for index in range(pending.units)):
             return None
-        answers = [pending.answers[index] for index in range(pending.units)]
+        results = [pending.results[index] for index in range(pending.units)]
         # A replayed task may have read a newer file.
-        pending.closing.has_changed |= any(each.source_version != pending.closing.source_version for each in answers)
+        pending.info.has_changed |= any(each.source_version != pending.info.source_version for each in results)
         del self._pending[message.file]
-        return self.unfinished.pop(message.file), answers, pending.closing
+        return self.unfinished.pop(message.file), results, pending.info
 
     def begin_again(self) -> None:
-        """Unfinished files will be decoded anew. Their answers go along, so that no unit is paid for twice."""
+        """Unfinished files will be decoded anew. Their results go along, so that no unit is done twice."""
         for file, pending in self._pending.items():
-            self.unfinished[file].answers |= pending.answers
+            self.unfinished[file].results |= pending.results
         self._pending = {}
 
     def in_progress(self) -> tuple[float, float]:
@@ -53,5 +54,5 @@ class Assembly:
         seconds = files = 0.0
         for pending in list(self._pending.values()):
             seconds += max(list(pending.covered_s.values()), default=0)
-            files += min(1, len(pending.answers) / pending.units) if pending.units else 0
+            files += min(1, len(pending.results) / pending.units) if pending.units else 0
         return seconds, files

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import ray
 
 from tinyomni.errors import JobError, UsageError
-from tinyomni.locations import explain
+from tinyomni.storage.redaction import explain
 
 
 @contextmanager

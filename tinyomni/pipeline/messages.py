@@ -9,15 +9,15 @@ from typing import Any
 
 import pyarrow as pa
 
-from tinyomni.media.units import Closing, Unit
-from tinyomni.work import Answer
+from tinyomni.records.result import UnitResult
+from tinyomni.records.units import MediaInfo, Unit
 
 _SCHEMA = pa.schema([("items", pa.large_binary())])
 
 
 @dataclass(frozen=True)
 class Report:
-    """A model actor's news. Workers' output is not shown, so it travels with the results."""
+    """A model actor's statistics and warnings. Workers' output is not shown, so it travels with the results."""
 
     actor: str
     device: str
@@ -30,8 +30,8 @@ class Report:
 @dataclass(frozen=True)
 class Message:
     file: int  # the entry's number
-    index: int  # within the file. A closing comes last, so its index is the number of units.
-    body: Unit | Answer | Closing
+    index: int  # within the file. The MediaInfo comes last, so its index is the number of units.
+    body: Unit | UnitResult | MediaInfo
 
 
 def pack(items: Iterable[Any]) -> pa.Table:

@@ -12,13 +12,11 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 
-from tinyomni.display import clock, say
-
-_LINE_EVERY_S = 15.0
+from tinyomni.display import LINE_EVERY_S, clock, eta, say
 
 
 @dataclass(frozen=True)
-class Standing:
+class JobProgress:
     total: int
     files: int
     failed: int
@@ -33,26 +31,26 @@ class Standing:
             fields.append(f"{clock(self.media_s)} of media, {self.media_s / elapsed_s:,.1f}× real time")
         if self.fraction:
             fields.append(f"{self.files / elapsed_s:,.2f} files/s")
-            fields.append(f"ETA {clock(elapsed_s * (1 - self.fraction) / self.fraction)}")
+            fields.append(eta(elapsed_s, self.fraction, 1 - self.fraction))
         elif not self.media_s:
             fields.append(f"waiting {clock(elapsed_s)} for the first results")
         return ", ".join(fields)
 
 
 @contextmanager
-def show_progress(standing: Callable[[], Standing]) -> Iterator[None]:
+def show_progress(progress: Callable[[], JobProgress]) -> Iterator[None]:
     started, finished = time.monotonic(), threading.Event()
 
     def line() -> str:
-        return standing().describe(time.monotonic() - started)
+        return progress().describe(time.monotonic() - started)
 
     def bar() -> Table:
         grid = Table.grid(padding=(0, 1))
-        grid.add_row(ProgressBar(1, standing().fraction, width=8), line())
+        grid.add_row(ProgressBar(1, progress().fraction, width=8), line())
         return grid
 
     def print_lines() -> None:
-        while not finished.wait(_LINE_EVERY_S):
+        while not finished.wait(LINE_EVERY_S):
             say(line())
 
     if sys.stderr.isatty():

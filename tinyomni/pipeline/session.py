@@ -14,12 +14,21 @@ from pathlib import Path
 from typing import Any
 
 from tinyomni.errors import UsageError
-from tinyomni.locations import is_remote, job_folder, redact
+from tinyomni.storage.locations import is_remote, job_folder
+from tinyomni.storage.redaction import redact
 
 
 def joins_cluster() -> bool:
     """`ray job submit` sets RAY_ADDRESS too."""
     return os.environ.get("RAY_ADDRESS", "") not in ("", "local")
+
+
+def starts_private_ray() -> bool:
+    return not (joins_cluster() or _is_running())
+
+
+def _is_running() -> bool:
+    return "ray" in sys.modules and sys.modules["ray"].is_initialized()
 
 
 def check_output_survives(out: str, option: str = "--out") -> None:
@@ -35,7 +44,7 @@ def check_output_survives(out: str, option: str = "--out") -> None:
 
 @contextmanager
 def ray_session() -> Iterator[None]:
-    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+    if _is_running():
         yield  # the caller's own, which the caller ends
     else:
         with _joined() if joins_cluster() else _private():

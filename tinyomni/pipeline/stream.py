@@ -10,12 +10,12 @@ from typing import Any
 import pyarrow as pa
 import ray.data
 
-from tinyomni.locations import is_remote
 from tinyomni.pipeline.actors import DecodeActor, ModelActor
 from tinyomni.pipeline.messages import Message, Report, pack, unpack
 from tinyomni.pipeline.pools import Pools
-from tinyomni.recipe import Recipe
-from tinyomni.work import Work
+from tinyomni.records.task import FileTask
+from tinyomni.settings import ResolvedSettings
+from tinyomni.storage.locations import is_remote
 
 # A long file's units move on in blocks of this size, to any model actor. A block's answers are saved only together.
 _CPU_BLOCK_BYTES, _GPU_BLOCK_BYTES = 2**20, 4 * 2**20
@@ -30,10 +30,10 @@ _TICK_S = 0.25
 
 @contextmanager
 def stream(
-    work: Mapping[int, Work], recipe: Recipe, pools: Pools, caution: int
+    tasks: Mapping[int, FileTask], settings: ResolvedSettings, pools: Pools, retry_level: int
 ) -> Iterator[Iterator[list[Message | Report]]]:
     """Gives each block's messages, and an empty list whenever none has come for a moment."""
-    dataset = _dataset(work, recipe, pools, caution)
+    dataset = _dataset(tasks, settings, pools, retry_level)
     arrivals: Queue[pa.Table | BaseException | None] = Queue(64)
 
     def fetch() -> None:
@@ -66,8 +66,10 @@ def stream(
                 dataset._current_executor.shutdown(force=True)
 
 
-def _dataset(work: Mapping[int, Work], recipe: Recipe, pools: Pools, caution: int) -> ray.data.Dataset:
-    numbered = list(work.items())
+def _dataset(
+    tasks: Mapping[int, FileTask], settings: ResolvedSettings, pools: Pools, retry_level: int
+) -> ray.data.Dataset:
+    numbered = list(tasks.items())
     per_task = min(_MAX_FILES_PER_TASK, len(numbered) // (_TASKS_PER_DECODER * pools.decoders))
     if is_remote(numbered[0][1].entry.location):
         per_task = max(per_task, min(_REMOTE_FILES_PER_TASK, len(numbered) // (2 * pools.decoders)))
@@ -75,7 +77,7 @@ def _dataset(work: Mapping[int, Work], recipe: Recipe, pools: Pools, caution: in
     dataset = ray.data.from_blocks([pack(numbered[i : i + per_task]) for i in range(0, len(numbered), per_task)])
 
     block_bytes, calls = (_GPU_BLOCK_BYTES, _GPU_CALLS) if pools.model_gpus else (_CPU_BLOCK_BYTES, _CPU_CALLS)
-    context, calls_now = dataset.context, calls[min(caution, len(calls) - 1)]
+    context, calls_now = dataset.context, calls[min(retry_level, len(calls) - 1)]
     context.target_max_block_size = 1  # so that each block moves on as soon as it is made
     context.enable_progress_bars = context.print_on_execution_start = False
     context.autoscaling_config.actor_pool_util_upscaling_threshold = _GROW_WHEN
@@ -89,13 +91,13 @@ def _dataset(work: Mapping[int, Work], recipe: Recipe, pools: Pools, caution: in
     whole_blocks: dict[str, Any] = {"batch_size": 1, "batch_format": "pyarrow"}
     return dataset.map_batches(
         DecodeActor,
-        fn_constructor_args=[recipe.decode, 1 if caution else block_bytes],
+        fn_constructor_args=[settings.decoding(), 1 if retry_level else block_bytes],
         compute=ray.data.ActorPoolStrategy(min_size=pools.decoders, max_size=pools.max_decoders),
         num_cpus=pools.decoder_cpus,
         **whole_blocks,
     ).map_batches(
         ModelActor,
-        fn_constructor_args=[recipe, pools, calls_now == 1],
+        fn_constructor_args=[settings, pools, calls_now == 1],
         compute=ray.data.ActorPoolStrategy(
             min_size=pools.models,
             max_size=pools.max_models,

@@ -1,10 +1,12 @@
-"""The output's columns. docs/output.md explains each."""
+"""The output's columns. docs/output.md explains each.
 
-from typing import Any
+A release may add columns and nested fields within format 2: old parts are cast on reading, and rewritten by the next
+run. Removing or retyping a field takes a new format and a migration.
+"""
 
 import pyarrow as pa
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FORMAT_KEY, SETTINGS_KEY = b"tinyomni.format", b"tinyomni.settings"
 
 _TEXT, _NUMBER, _FLAGS = pa.string(), pa.float64(), pa.list_(pa.string())
@@ -49,15 +51,3 @@ SCHEMA = pa.schema(
         ("second_opinions", pa.list_(pa.struct([("text", _TEXT), ("agreement", _NUMBER)]))),
     ]
 )
-
-ROLE_COLUMNS = {"speech": ("transcript", "segments", "gaps", "second_opinions"), "scene": ("caption", "scenes")}
-
-
-def assess(row: dict[str, Any]) -> dict[str, Any]:
-    """The row with its parts' flags added to its own, and with the lowest of their confidences."""
-    parts = [part for column in ("segments", "scenes", "pages") for part in row.get(column) or []]
-    flags = {*row["flags"], *(flag for part in parts for flag in part["flags"])}
-    if any(gap["reason"] == "unintelligible" for gap in row.get("gaps") or []):
-        flags.add("sparse_text")
-    confidences = (part["confidence"] for part in parts if part["confidence"] is not None)
-    return row | {"flags": sorted(flags), "confidence": min(confidences, default=None)}

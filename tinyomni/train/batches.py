@@ -4,7 +4,7 @@ import random
 from collections.abc import Iterator, Sequence
 from itertools import count, islice
 
-from tinyomni.train.student import Item
+from tinyomni.train.model import Item
 
 _SORTED_BATCHES = 16  # items of like length share a batch, and little of it is padding
 

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from tinyomni.publish.markdown import code, table
+from tinyomni.text.markdown import code, table
 
 RECORD = "training.json"
 _DOINGS = {

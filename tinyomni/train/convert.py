@@ -9,16 +9,16 @@ from torch.overrides import TorchFunctionMode
 
 from tinyomni.check.samples import make_sound
 from tinyomni.errors import UsageError
-from tinyomni.media.mel import log_mel
-from tinyomni.model.choice import ModelChoice
-from tinyomni.model.defaults import WINDOW_S
+from tinyomni.media.audio.mel import log_mel
 from tinyomni.model.heads import Heads
+from tinyomni.model.hub.choice import ModelChoice
+from tinyomni.model.hub.defaults import WINDOW_S
+from tinyomni.model.hub.projector_config import ProjectorConfig
 from tinyomni.model.loading import quiet_transformers
-from tinyomni.model.placement import Placement
-from tinyomni.model.projector import Projector, encoder_digest
-from tinyomni.model.projector_config import ProjectorConfig
-from tinyomni.model.published import load_published
-from tinyomni.request import Speech
+from tinyomni.model.nn.placement import Placement
+from tinyomni.model.speech.projector import Projector, encoder_digest
+from tinyomni.model.speech.published import load_published
+from tinyomni.records.request import Speech
 from tinyomni.train.card import write_card
 from tinyomni.train.workspace import Workspace
 

@@ -1,7 +1,6 @@
 """Reads what is to be learned from a manifest or an `sft` export, and holds some of it out."""
 
 import json
-import zlib
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any
@@ -10,10 +9,13 @@ from tinyomni.catalog.labels import CAPTION_COLUMNS, TEXT_COLUMNS, cell, labels_
 from tinyomni.catalog.manifest import entry_of, make_entry, read_as
 from tinyomni.catalog.tables import LOCATION_COLUMNS, TableError, is_manifest
 from tinyomni.display import count, say
-from tinyomni.entry import Entry
 from tinyomni.errors import UsageError
-from tinyomni.locations import filesystem, redact, resolve, storage_errors
-from tinyomni.publish.destination import UNFINISHED
+from tinyomni.records.entry import Entry
+from tinyomni.storage.errors import storage_errors
+from tinyomni.storage.locations import filesystem, resolve
+from tinyomni.storage.redaction import redact
+from tinyomni.storage.unfinished import UNFINISHED
+from tinyomni.text.splits import split_hash
 from tinyomni.train.config import TrainConfig
 
 _EXPORTED = ("train.jsonl", "validation.jsonl")
@@ -46,20 +48,23 @@ def training_and_validation(config: TrainConfig) -> tuple[list[Example], list[Ex
     if config.validation:
         return examples, _read(resolve(config.validation), config.root)
     if exported_validation:
-        return examples, sorted(_read(exported_validation, config.root), key=_lot)[:_MOST_HELD_OUT]
+        held_out = sorted(_read(exported_validation, config.root), key=lambda each: _split_order(each.name))
+        return examples, held_out[:_MOST_HELD_OUT]
     if len(examples) < _FEWEST_TO_HOLD_OUT:
         return examples, []
     # Whole files are held out, but not one that is much of the data.
     room, held = min(_MOST_HELD_OUT, round(_HELD_OUT_SHARE * len(examples))), set()
-    for lot, size in sorted(Counter(map(_lot, examples)).items()):
-        if size <= room:
-            room -= size
-            held.add(lot)
-    return [each for each in examples if _lot(each) not in held], [each for each in examples if _lot(each) in held]
+    sizes = Counter(example.name for example in examples)
+    for name in sorted(sizes, key=_split_order):
+        if sizes[name] <= room:
+            room -= sizes[name]
+            held.add(name)
+    return [each for each in examples if each.name not in held], [each for each in examples if each.name in held]
 
 
-def _lot(example: Example) -> int:
-    return zlib.crc32(example.name.rpartition("/")[2].encode(errors="replace"))
+def _split_order(name: str) -> float:
+    """By the last part of the path alone, so that moving the data holds out the same files."""
+    return split_hash(name.rpartition("/")[2])
 
 
 def _files_of_export(folder: str) -> tuple[str, str | None]:

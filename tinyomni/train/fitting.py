@@ -1,7 +1,6 @@
 """What the three phases ask of transformers' trainer: the schedule, checkpoints, progress and validation."""
 
 import math
-import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -14,13 +13,14 @@ from accelerate import PartialState
 from peft import LoraConfig, get_peft_model
 from transformers import PrinterCallback, Trainer, TrainerCallback, TrainingArguments
 
+from tinyomni.display import Progress
 from tinyomni.errors import JobError
-from tinyomni.model.linear import Module
+from tinyomni.model.nn.linear import Module
 from tinyomni.train.batches import batches
 from tinyomni.train.config import TrainConfig
-from tinyomni.train.progress import Pace, tell
+from tinyomni.train.model import Item, TrainableModel
+from tinyomni.train.progress import tell
 from tinyomni.train.scores import describe
-from tinyomni.train.student import Item, Student
 
 _LORA_RANK = 16
 _LORA_MODULES = ("q_proj", "v_proj", "in_proj_qkv", "in_proj_z", "gate_proj", "up_proj", "down_proj")
@@ -31,7 +31,7 @@ _VALIDATIONS, _WARMUP_SHARE, _FEWEST_STEPS = 4, 0.03, 100
 @dataclass(frozen=True)
 class Fitting:
     config: TrainConfig
-    student: Student
+    trainable: TrainableModel
     items: Sequence[Item]
     folder: Path  # for checkpoints
     validate: Callable[[], dict[str, float]]
@@ -67,7 +67,7 @@ class Fitting:
             report_to="none",
             disable_tqdm=True,
             remove_unused_columns=False,
-            use_cpu=self.student.on.device.type == "cpu",
+            use_cpu=self.trainable.on.device.type == "cpu",
             dataloader_pin_memory=False,
             ddp_find_unused_parameters=False,
             **options,
@@ -79,32 +79,32 @@ class Fitting:
         trainer.remove_callback(PrinterCallback)
         trainer.add_callback(_Reporter(self.validate))
         if self.config.schedule.batch_size * max(item.length for item in self.items) > _MOST_TOKENS_KEPT:
-            self.student.model.train().activation_checkpointing_enable({"use_reentrant": False})
+            self.trainable.model.train().activation_checkpointing_enable({"use_reentrant": False})
         if checkpoint := self.checkpoint:
             tell(f"Going on from step {checkpoint.name.partition('-')[2]}.")
         trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
 
-    def teach(self, learner: torch.nn.Module, optimizer: torch.optim.Optimizer | None = None) -> None:
+    def fit(self, learner: torch.nn.Module, optimizer: torch.optim.Optimizer | None = None) -> None:
         """Lowers the loss on the answers. `learner` holds the weights that change."""
         # Each item of the trainer's is a whole batch of ours.
         arguments = self.arguments(per_device_train_batch_size=1, train_sampling_strategy="sequential")
-        trainer = _Teacher(
+        trainer = _SupervisedTrainer(
             learner, arguments, lambda one: {"batch": one[0]}, self.batches(), optimizers=(optimizer, None)
         )
-        trainer.student = self.student
+        trainer.trainable = self.trainable
         self.run(trainer)
 
     def with_lora(self) -> Module:
         modules = rf".*\.(language_model|text_model)\..*\.({'|'.join(_LORA_MODULES)})"
         lora = LoraConfig(r=_LORA_RANK, lora_alpha=2 * _LORA_RANK, target_modules=modules)
-        return get_peft_model(self.student.model, lora)
+        return get_peft_model(self.trainable.model, lora)
 
 
-class _Teacher(Trainer):
-    student: Student
+class _SupervisedTrainer(Trainer):
+    trainable: TrainableModel
 
     def compute_loss(self, model: Module, inputs: dict[str, Any], *_: Any, **__: Any) -> torch.Tensor:
-        return self.student.losses(inputs["batch"], model).mean()
+        return self.trainable.losses(inputs["batch"], model).mean()
 
 
 class _Reporter(TrainerCallback):
@@ -112,7 +112,7 @@ class _Reporter(TrainerCallback):
         self.validate, self.recent = validate, defaultdict[str, list[float]](list)
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        self.pace = Pace("Step", state.max_steps, time.monotonic(), state.global_step)
+        self.progress = Progress("Step", state.max_steps, state.global_step, tell)
 
     def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, float], **_: Any) -> None:
         if "loss" not in logs:
@@ -121,8 +121,8 @@ class _Reporter(TrainerCallback):
             raise JobError(f"Training diverged at step {state.global_step}. Start again with a lower --learning-rate.")
         name = "reward" if "reward" in logs else "loss"
         self.recent[name].append(logs[name])
-        if self.pace.is_due(state.global_step):
-            self.pace.note(state.global_step, f", {name} {fmean(self.recent.pop(name)):.3f}")
+        if self.progress.is_due(state.global_step):
+            self.progress.note(state.global_step, f", {name} {fmean(self.recent.pop(name)):.3f}")
         is_inner = state.global_step < state.max_steps
         if is_inner and state.global_step % max(_FEWEST_STEPS, state.max_steps // _VALIDATIONS) == 0:
             with torch.random.fork_rng():  # or looking would change what is sampled next

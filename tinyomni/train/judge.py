@@ -1,14 +1,15 @@
-"""Asks a model at an OpenAI-compatible endpoint how much of a caption its references bear out."""
+"""Asks a model at an OpenAI-compatible endpoint how well the references support a caption."""
 
 import json
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from urllib.request import Request, urlopen
+
+import httpx
 
 from tinyomni.errors import JobError, UsageError
-from tinyomni.locations import storage_errors
-from tinyomni.retries import TRANSFER_DEADLINE_S, retrying
+from tinyomni.storage.errors import storage_errors
+from tinyomni.storage.retries import TRANSFER_DEADLINE_S, retrying
 
 _KEY_VARIABLE = "TINYOMNI_JUDGE_KEY"  # not OpenAI's own, which must not go to whatever server is named
 _AT_ONCE, _BEST, _MOST_UNUSABLE_IN_A_ROW = 8, 10, 20
@@ -29,6 +30,7 @@ _SCHEMA = {
 class Judge:
     def __init__(self, url: str, model: str) -> None:
         self.url, self.model = url.rstrip("/").removesuffix("/chat/completions") + "/chat/completions", model
+        self.client = httpx.Client(timeout=TRANSFER_DEADLINE_S)
         self.unusable = self.unusable_in_a_row = 0
 
     def require_working(self) -> None:
@@ -56,13 +58,11 @@ class Judge:
             "temperature": 0,
             "response_format": {"type": "json_schema", "json_schema": {"name": "grade", "schema": _SCHEMA}},
         }
-        request = Request(self.url, json.dumps(body).encode(), {"Content-Type": "application/json"})
-        if key := os.environ.get(_KEY_VARIABLE):
-            request.add_unredirected_header("Authorization", f"Bearer {key}")
+        key = os.environ.get(_KEY_VARIABLE)
+        headers = {"Authorization": f"Bearer {key}"} if key else {}
 
         def ask() -> bytes:
-            with urlopen(request, timeout=TRANSFER_DEADLINE_S) as response:
-                return bytes(response.read())
+            return self.client.post(self.url, json=body, headers=headers).raise_for_status().content
 
         reply = retrying(ask, TRANSFER_DEADLINE_S)
         try:

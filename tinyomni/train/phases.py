@@ -13,16 +13,14 @@ from accelerate import PartialState
 from peft import PeftModel
 from transformers import AutoModelForImageTextToText, set_seed
 
-from tinyomni.config import JobConfig
 from tinyomni.display import count
 from tinyomni.errors import JobError, UsageError
-from tinyomni.locations import storable
-from tinyomni.model.choice import ModelChoice
-from tinyomni.model.linear import Module
 from tinyomni.model.loading import load_pretrained, quiet_transformers
-from tinyomni.model.placement import Placement, is_out_of_memory, release_memory
-from tinyomni.model.projector import Projector, load_own, new_projector
-from tinyomni.recipe import Recipe
+from tinyomni.model.nn.linear import Module
+from tinyomni.model.nn.placement import Placement, is_out_of_memory, release_memory
+from tinyomni.model.speech.projector import Projector, load_own, new_projector
+from tinyomni.settings import ResolvedSettings
+from tinyomni.storage.redaction import storable
 from tinyomni.train.card import write_card
 from tinyomni.train.config import TrainConfig
 from tinyomni.train.convert import converted
@@ -30,11 +28,11 @@ from tinyomni.train.examples import Example
 from tinyomni.train.features import Features
 from tinyomni.train.fitting import Fitting
 from tinyomni.train.judge import Judge
+from tinyomni.train.model import Item, TrainableModel
 from tinyomni.train.optimizer import MuonWithAdamW
 from tinyomni.train.progress import tell
 from tinyomni.train.rewards import Rewards
 from tinyomni.train.scores import describe, losses, word_error_rate
-from tinyomni.train.student import Item, Student
 from tinyomni.train.warm_start import warm_start
 from tinyomni.train.workspace import Workspace
 
@@ -43,9 +41,12 @@ _MOST_SCORED, _WARM_STEPS_A_STEP = 200, 2
 
 
 class Training:
-    def __init__(self, config: TrainConfig, choice: ModelChoice, workspace: Workspace, judge: Judge | None) -> None:
+    def __init__(
+        self, config: TrainConfig, settings: ResolvedSettings, workspace: Workspace, judge: Judge | None
+    ) -> None:
         quiet_transformers()
-        self.config, self.choice, self.workspace, self.rewards = config, choice, workspace, Rewards(judge)
+        self.config, self.settings, self.workspace, self.rewards = config, settings, workspace, Rewards(judge)
+        self.choice = choice = settings.choice
         self.state = PartialState(cpu=not torch.cuda.is_available())
         set_seed(config.seed)
         self.is_new = config.phase == "align" and choice.asr != "fused"
@@ -53,7 +54,7 @@ class Training:
         if self.state.is_main_process:
             workspace.stage(choice.backbone, hears=projector is not None)
         self.state.wait_for_everyone()
-        self.student = Student(workspace.staged(choice.backbone), projector, Placement.best(config.precision))
+        self.trainable = TrainableModel(workspace.staged(choice.backbone), projector, Placement.best(config.precision))
 
     def _projector(self) -> Projector | None:
         config, choice = self.config, self.choice
@@ -75,7 +76,7 @@ class Training:
         tell(f"Training on {', '.join(f'{n:,} {name}' for name, n in mix.items())}; {len(held_out):,} held out.")
 
         score = partial(self._scores, held_out)
-        fitting = Fitting(config, self.student, items, workspace.checkpoints, partial(score, is_brief=True))
+        fitting = Fitting(config, self.trainable, items, workspace.checkpoints, partial(score, is_brief=True))
         before = {} if self.is_new or fitting.checkpoint else score()
         with self.state.main_process_first():
             before = workspace.remember("before", before)
@@ -88,8 +89,8 @@ class Training:
         if after.get("WER", 0) > before.get("WER", math.inf) + _NOTABLE_WER:
             tell("Warning: the model hears worse than its base. Try a lower --learning-rate or fewer --steps.")
 
-        if self.student.projector and (lengths_s := [item.speech_s for item in items if item.modality == "audio"]):
-            self.student.projector.note_training(lengths_s)
+        if self.trainable.projector and (lengths_s := [item.speech_s for item in items if item.modality == "audio"]):
+            self.trainable.projector.note_training(lengths_s)
         record = self._facts(fitting) | {"examples": mix, "held_out": len(held_out), "left_out": left_out}
         record |= {"before": before, "after": after}
         if self.state.is_main_process:
@@ -97,11 +98,10 @@ class Training:
         return record
 
     def _encode(self, *sets: list[Example]) -> tuple[list[Item], list[Item], dict[str, int]]:
-        config, choice = self.config, self.choice
-        options = {"model": choice.backbone.name, "whisper": choice.whisper.name, "asr": choice.asr}
-        job = JobConfig.model_validate({"inputs": "-", "out": "-", "storage_options": config.storage_options} | options)
-        recipe = Recipe.for_model(job, choice)
-        features = Features(self.student, recipe, Path(config.cache or self.workspace.features).expanduser().absolute())
+        config = self.config
+        features = Features(
+            self.trainable, self.settings, Path(config.cache or self.workspace.features).expanduser().absolute()
+        )
         (items, left_out), (held_out, _) = (features.items(each, only_sound=config.phase == "align") for each in sets)
         if not items:
             raise UsageError(f"None of the {count(len(sets[0]), 'example')} can be used: {next(iter(left_out))}.")
@@ -115,20 +115,20 @@ class Training:
         if not (pictures := list(filter(_has_picture, items))):
             raise UsageError("GRPO rewards captions. Give it a manifest with images and a captions column.")
         speech = [item for item in held_out + items if item.modality == "audio"][:_MOST_SCORED]
-        if self.student.projector is not None and not speech:
+        if self.trainable.projector is not None and not speech:
             tell("There is no speech in the manifest or in --validation, so the effect on hearing is not measured.")
         return pictures, [*filter(_has_picture, held_out), *speech]
 
     def _scores(self, items: Sequence[Item], is_brief: bool = False) -> dict[str, float]:
-        student, size = self.student, self.config.schedule.batch_size
+        trainable, size = self.trainable, self.config.schedule.batch_size
         if self.config.phase == "grpo":
             from tinyomni.train.grpo import mean_rewards
 
             pictures = list(filter(_has_picture, items))
-            scores = mean_rewards(student, pictures, self.rewards, size, self.config.max_caption_tokens)
+            scores = mean_rewards(trainable, pictures, self.rewards, size, self.config.max_caption_tokens)
         else:
-            scores = losses(student, items, size)
-        return scores if is_brief else scores | word_error_rate(student, items, size)
+            scores = losses(trainable, items, size)
+        return scores if is_brief else scores | word_error_rate(trainable, items, size)
 
     def _fit(self, fitting: Fitting) -> Module:
         """Gives the backbone with its adapter, if it has been given one."""
@@ -137,7 +137,7 @@ class Training:
             return None
         adapted = fitting.with_lora()
         if self.config.phase == "sft":
-            fitting.teach(adapted)
+            fitting.fit(adapted)
         else:
             from tinyomni.train.grpo import reinforce  # trl is slow to import
 
@@ -145,20 +145,20 @@ class Training:
         return adapted
 
     def _align(self, fitting: Fitting) -> None:
-        projector = self.student.projector
+        projector = self.trainable.projector
         assert projector is not None
         projector.requires_grad_(True)
         if self.is_new and not fitting.checkpoint:
-            warm_start(self.student, fitting.items, _WARM_STEPS_A_STEP * fitting.steps, self.config.seed)
-        fitting.teach(projector, MuonWithAdamW(projector, self.config.schedule.learning_rate))
+            warm_start(self.trainable, fitting.items, _WARM_STEPS_A_STEP * fitting.steps, self.config.seed)
+        fitting.fit(projector, MuonWithAdamW(projector, self.config.schedule.learning_rate))
 
     def _facts(self, fitting: Fitting) -> dict[str, Any]:
         rate, size, _ = self.config.schedule
         facts: dict[str, Any] = {"phase": self.config.phase, "base": self.choice.backbone.address}
         facts |= {"manifest": storable(self.config.manifest), "steps": fitting.steps}
         facts |= {"batch_size": min(size, len(fitting.items)) * self.state.num_processes}
-        facts |= {"learning_rate": rate, "seed": self.config.seed, "device": str(self.student.on)}
-        if projector := self.student.projector:
+        facts |= {"learning_rate": rate, "seed": self.config.seed, "device": str(self.trainable.on)}
+        if projector := self.trainable.projector:
             facts |= {"encoder": projector.spec.whisper, "longest_speech_s": projector.spec.longest_speech_s}
         if self.config.phase == "grpo":
             judge = self.rewards.judge
@@ -172,11 +172,11 @@ class Training:
         folder = workspace.begin_result(with_weights=adapted is None)
         if adapted is not None:
             adapted.save_pretrained(adapter := workspace.working / "adapter", save_embedding_layers=False)
-            # In float32, as bf16 would round much of the adapter's change away. The student's copy lacks the ViT.
+            # In float32, as bf16 would round much of the adapter's change away. The model's copy lacks the ViT.
             whole = load_pretrained(AutoModelForImageTextToText, workspace.staged(self.choice.backbone), torch.float32)
             PeftModel.from_pretrained(whole, adapter, torch_device="cpu").merge_and_unload().save_pretrained(folder)
-        if self.student.projector is not None:
-            self.student.projector.save(folder)
+        if self.trainable.projector is not None:
+            self.trainable.projector.save(folder)
         write_card(folder, record)
         workspace.publish()
 

@@ -6,27 +6,27 @@ from dataclasses import replace
 import numpy as np
 from PIL import Image
 
-from tinyomni.entry import Entry
-from tinyomni.locations import explain
+from tinyomni.media.audio.tracks import listen
 from tinyomni.media.child import DecoderProcess
-from tinyomni.media.image import to_picture
-from tinyomni.media.interleave import Interleaver
 from tinyomni.media.source import Source
-from tinyomni.media.tracks import listen
-from tinyomni.media.units import Closing, MediaError, Role, Unit
-from tinyomni.model.defaults import AV_PROMPT
-from tinyomni.recipe import Recipe
-from tinyomni.request import Clip, Media, Picture, Request, Speech
+from tinyomni.media.stills.image import to_picture
+from tinyomni.media.video.interleave import Interleaver
+from tinyomni.model.hub.defaults import AV_PROMPT
+from tinyomni.records.entry import Entry
+from tinyomni.records.request import Clip, Media, Picture, Request, Speech
+from tinyomni.records.units import MediaError, MediaInfo, Role, Unit
+from tinyomni.records.window import Window
+from tinyomni.settings import ResolvedSettings
+from tinyomni.storage.redaction import explain
 from tinyomni.train.examples import Example
-from tinyomni.window import Window
 
 LONGEST_SPEECH_S = 30.0
 
 
 class Requests:
-    def __init__(self, recipe: Recipe) -> None:
-        self.recipe = recipe
-        self.decoder = DecoderProcess(replace(recipe.decode, window_s=LONGEST_SPEECH_S))
+    def __init__(self, settings: ResolvedSettings) -> None:
+        self.prompts, self.decoding = settings.prompts, settings.decoding()
+        self.decoder = DecoderProcess(replace(self.decoding, window_s=LONGEST_SPEECH_S))
 
     def close(self) -> None:
         self.decoder.close()
@@ -41,7 +41,7 @@ class Requests:
                 parts.append(self._only_unit(example.picture, ("page", "scene")))
             if example.sound:
                 parts.append(self._only_unit(example.sound, ("speech",) if example.picture else ("speech", "page")))
-        kinds, prompts = {type(part) for part in parts}, self.recipe.prompts
+        kinds, prompts = {type(part) for part in parts}, self.prompts
         usual = {Speech: prompts["speech"], Picture: prompts["page"], Clip: prompts["scene"]}
         prompt = example.prompt or (usual[kinds.pop()] if len(kinds) == 1 else AV_PROMPT)
         return Request((*parts, prompt), 0)
@@ -50,12 +50,12 @@ class Requests:
         units: list[Unit] = []
         with closing(self.decoder.decode(entry)) as items:
             for item in items:
-                if isinstance(item, Closing) and item.problems:
+                if isinstance(item, MediaInfo) and item.problems:
                     raise MediaError(item.problems[0])
                 if isinstance(item, Unit) and item.role in roles and item.media is not None:
                     units.append(item)
                 if len(telling := [u for u in units if not isinstance(u.media, Window) or u.media.voice_s]) > 1:
-                    raise MediaError(_too_much(roles[0]))  # one label cannot be shared out among them
+                    raise MediaError(_too_much(roles[0]))  # one label cannot be divided among them
         if len(units := telling or units) != 1:
             raise MediaError(f"it has no {'speech' if 'speech' in roles else 'picture'}")
         media = units[0].media
@@ -63,7 +63,7 @@ class Requests:
         return Speech(media.mel) if isinstance(media, Window) else media
 
     def _scene(self, example: Example) -> tuple[Media | str, ...]:
-        settings, (start, end) = self.recipe.decode, example.span
+        settings, (start, end) = self.decoding, example.span
         try:
             times, locations = zip(*example.frames, strict=True)
             frames = [to_picture(Image.open(Source(each).open()), settings.frame).pixels for each in locations]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from tinyomni.text.comparing import keyword_overlap, normalize
+from tinyomni.text.metrics import keyword_overlap, normalize
 from tinyomni.text.sentences import ends_sentence
 from tinyomni.train.judge import Judge
 

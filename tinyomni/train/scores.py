@@ -1,12 +1,12 @@
-"""How a student does on held-out items."""
+"""How a model does on held-out items."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import torch
 
-from tinyomni.text.comparing import edits, normalize
-from tinyomni.train.student import Item, Student
+from tinyomni.text.metrics import edits, normalize
+from tinyomni.train.model import Item, TrainableModel
 
 _MOST_SPEECH_TOKENS = 440
 
@@ -17,22 +17,22 @@ def in_batches(items: Sequence[Item], size: int) -> Iterator[list[Item]]:
 
 
 @torch.no_grad()
-def losses(student: Student, items: Sequence[Item], batch_size: int) -> dict[str, float]:
+def losses(trainable: TrainableModel, items: Sequence[Item], batch_size: int) -> dict[str, float]:
     """The mean for a token of an answer, by modality."""
     by_modality = defaultdict(list)
     for batch in in_batches(items, batch_size):
-        for item, own in zip(batch, student.losses(batch).split([len(item.answer) for item in batch]), strict=True):
+        for item, own in zip(batch, trainable.losses(batch).split([len(item.answer) for item in batch]), strict=True):
             by_modality[item.modality].append(own)
     return {f"{name} loss": torch.cat(each).mean().item() for name, each in sorted(by_modality.items())}
 
 
-def word_error_rate(student: Student, items: Sequence[Item], batch_size: int) -> dict[str, float]:
+def word_error_rate(trainable: TrainableModel, items: Sequence[Item], batch_size: int) -> dict[str, float]:
     """Of the backbone's greedy transcripts, with none of the job's retries."""
     truth, heard = [], list[str]()
     for batch in in_batches([item for item in items if item.modality == "audio"], batch_size):
         limit = min(_MOST_SPEECH_TOKENS, 2 * max(len(item.answer) for item in batch))
         truth += [item.references[0] for item in batch]
-        heard += map(student.text, student.generate(batch, limit))
+        heard += map(trainable.text, trainable.generate(batch, limit))
     if not truth:
         return {}
     wrong, words, *_ = edits(normalize(truth), normalize(heard)).sum(1).tolist()

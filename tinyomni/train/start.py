@@ -3,14 +3,13 @@
 from importlib.util import find_spec
 from typing import Any
 
-from tinyomni.config import ModelConfig, parse_options
 from tinyomni.display import say
 from tinyomni.errors import JobError, UsageError
-from tinyomni.locations import explain, storage_options
-from tinyomni.model.checkpoint import PROJECTOR_CODE
-from tinyomni.model.choice import ModelChoice
-from tinyomni.model.projector_config import ProjectorConfig
-from tinyomni.recipe import model_of
+from tinyomni.model.hub.checkpoint import PROJECTOR_CODE
+from tinyomni.model.hub.projector_config import ProjectorConfig
+from tinyomni.settings import ResolvedSettings, Settings
+from tinyomni.storage.locations import storage_options
+from tinyomni.storage.redaction import explain
 from tinyomni.train.config import TrainConfig
 from tinyomni.train.examples import training_and_validation
 from tinyomni.train.judge import Judge
@@ -19,34 +18,33 @@ from tinyomni.train.workspace import Workspace
 
 def train(phase: str, manifest: Any, out: Any = None, *, config: Any = None, **options: Any) -> dict[str, Any]:
     """`tinyomni train`, with underscores in the options. Gives the facts and scores that training.json holds."""
-    given: TrainConfig = parse_options(
-        TrainConfig, options | {"phase": phase, "manifest": manifest, "out": out}, config
-    )
+    given = TrainConfig.parse(options | {"phase": phase, "manifest": manifest, "out": out}, config)
     _require_extra()
     if given.shape == "card" and given.stack:
         raise UsageError("The card's shape stacks no frames. Leave out --stack or --shape.")
     with storage_options(given.storage_options):
         workspace, examples = Workspace(given.out), training_and_validation(given)
-        choice, judge = _base(given), _judge(given)
+        settings, judge = _base(given), _judge(given)
 
         from tinyomni.train.phases import Training
 
         try:
             with workspace.claimed():
-                return Training(given, choice, workspace, judge).run(*examples)
+                return Training(given, settings, workspace, judge).run(*examples)
         except OSError as error:
             raise JobError(f"Training stopped ({explain(error)}). Mend that, and the same command goes on.") from error
 
 
 def convert_model(base: str, out: str, whisper: str | None = None, trust_remote_code: bool = False) -> dict[str, Any]:
     _require_extra()
-    workspace, choice = Workspace(out), model_of(ModelConfig(model=base, whisper=whisper, asr="whisper"))
+    options = {"model": base, "whisper": whisper, "trust_remote_code": trust_remote_code}
+    workspace, choice = Workspace(out), Settings.parse(options | {"asr": "whisper"}).resolve().choice
     if ProjectorConfig.of(choice.backbone) or PROJECTOR_CODE not in choice.backbone.files:
         raise UsageError(f"{base} has no {PROJECTOR_CODE}, so there is nothing to convert.")
 
     from tinyomni.train.convert import convert
 
-    return convert(model_of(ModelConfig(model=base, whisper=whisper, trust_remote_code=trust_remote_code)), workspace)
+    return convert(Settings.parse(options).resolve().choice, workspace)
 
 
 def _require_extra() -> None:
@@ -54,14 +52,14 @@ def _require_extra() -> None:
         raise UsageError("Training needs more packages. Install tinyomni's train extra.")
 
 
-def _base(config: TrainConfig) -> ModelChoice:
+def _base(config: TrainConfig) -> ResolvedSettings:
     """Its `asr` is fused if its projector is to be kept. `align` keeps only ours, and only if no shape is asked for."""
-    options = ModelConfig(model=config.base, whisper=config.whisper, trust_remote_code=config.trust_remote_code)
+    options = config.model_dump(include={"whisper", "trust_remote_code", "storage_options"}) | {"model": config.base}
     if config.phase == "align":
-        deaf = model_of(options.model_copy(update={"asr": "whisper"}))
-        if config.shape or config.stack or config.hidden or ProjectorConfig.of(deaf.backbone) is None:
-            return deaf
-    return model_of(options)
+        plain = Settings.parse(options | {"asr": "whisper"}).resolve()
+        if config.shape or config.stack or config.hidden or ProjectorConfig.of(plain.choice.backbone) is None:
+            return plain
+    return Settings.parse(options).resolve()
 
 
 def _judge(config: TrainConfig) -> Judge | None:

@@ -5,7 +5,6 @@ each step. Here a CTC head on the hidden layer gives each of the projector's tok
 output is drawn to that token's embedding. The head is then thrown away.
 """
 
-import time
 from collections.abc import Sequence
 
 import torch
@@ -14,24 +13,25 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 from transformers import get_cosine_schedule_with_warmup
 
-from tinyomni.model.linear import Module
-from tinyomni.model.placement import send
+from tinyomni.display import Progress
+from tinyomni.model.nn.linear import Module
+from tinyomni.model.nn.placement import send
 from tinyomni.train.batches import batches
-from tinyomni.train.progress import Pace
-from tinyomni.train.student import Item, Student
+from tinyomni.train.model import Item, TrainableModel
+from tinyomni.train.progress import tell
 
 _BATCH, _LEARNING_RATE, _HEAD_WIDTH = 16, 2e-3, 256
 _OUTPUT_LAYERS = 2  # those after the hidden one
 _COPYING_WEIGHT = 5.0
 
 
-def warm_start(student: Student, items: Sequence[Item], steps: int, seed: int) -> None:
-    assert student.projector is not None
-    layers: Module = student.projector.layers
-    hide, emit, device = layers[:-_OUTPUT_LAYERS], layers[-_OUTPUT_LAYERS:], student.on.device
+def warm_start(trainable: TrainableModel, items: Sequence[Item], steps: int, seed: int) -> None:
+    assert trainable.projector is not None
+    layers: Module = trainable.projector.layers
+    hide, emit, device = layers[:-_OUTPUT_LAYERS], layers[-_OUTPUT_LAYERS:], trainable.on.device
     tokens = sorted({token for item in items for token in item.answer})
     classes = {token: number for number, token in enumerate(tokens, 1)}  # 0 is CTC's blank
-    embeddings = student.table[send(tokens, device)].float()
+    embeddings = trainable.table[send(tokens, device)].float()
     mean, variance = embeddings.mean(0), embeddings.var(0).mean()
     emit[-1].weight.data.fill_(float(variance.sqrt()))
     emit[-1].bias.data.copy_(mean)
@@ -53,11 +53,11 @@ def warm_start(student: Student, items: Sequence[Item], steps: int, seed: int) -
     parameters = [*layers.parameters(), *head.parameters()]
     optimizer = torch.optim.AdamW(parameters, _LEARNING_RATE, fused=True)
     schedule = get_cosine_schedule_with_warmup(optimizer, steps // 20, steps)
-    pace = Pace("Warm start, step", steps, time.monotonic())
+    progress = Progress("Warm start, step", steps, write=tell)
     for done, batch in enumerate(batches(items, _BATCH, steps, seed), 1):
         (loss := loss_of(batch)).backward()
         nn.utils.clip_grad_norm_(parameters, 1.0)
         optimizer.step()
         optimizer.zero_grad()
         schedule.step()
-        pace.note(done, f", loss {loss.item():.3f}")
+        progress.note(done, f", loss {loss.item():.3f}")

@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from tinyomni.errors import UsageError
-from tinyomni.locations import is_remote, resolve
-from tinyomni.model.checkpoint import OWN_PROJECTOR_CONFIG, OWN_PROJECTOR_WEIGHTS, Checkpoint
-from tinyomni.model.defaults import AUDIO_END, AUDIO_PAD, AUDIO_START
-from tinyomni.store.folder import Folder
-from tinyomni.store.lock import exclusive
+from tinyomni.model.hub.checkpoint import OWN_PROJECTOR_CONFIG, OWN_PROJECTOR_WEIGHTS, Checkpoint
+from tinyomni.model.hub.defaults import AUDIO_END, AUDIO_PAD, AUDIO_START
+from tinyomni.storage.folder import Folder
+from tinyomni.storage.locations import is_remote, resolve
+from tinyomni.storage.lock import exclusive
+from tinyomni.storage.unfinished import unused_folder
 from tinyomni.train.card import RECORD
 
 _WORKING = "_training"
@@ -30,9 +31,7 @@ class Workspace:
         self.working = self.out / _WORKING
         self.base, self.result = self.working / "base", self.working / "result"
         self.features, self.checkpoints = self.working / "features", self.working / "checkpoints"
-        is_taken = self.out.exists() and (not self.out.is_dir() or any(self.out.iterdir()))
-        if (self.out / _LAST).exists() or (is_taken and not self.working.is_dir()):
-            raise UsageError(f"{self.out} holds a finished model or other files. Give --out a new or empty folder.")
+        unused_folder(out, "--out", "model", {_WORKING}, lambda name: name != _LAST)
 
     def claimed(self) -> AbstractContextManager[None]:
         """By the first of a training's processes."""

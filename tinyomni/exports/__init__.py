@@ -1,0 +1,1 @@
+"""Datasets and subtitles. The name `export` is taken by the public function."""

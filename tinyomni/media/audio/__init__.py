@@ -1,0 +1,1 @@
+"""Audio packets to speech windows."""

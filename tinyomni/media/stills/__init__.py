@@ -1,0 +1,1 @@
+"""Images, pages and animations to pictures."""

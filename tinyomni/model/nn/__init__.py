@@ -1,0 +1,1 @@
+"""The layers and kernels that the networks are built from."""

@@ -1,0 +1,1 @@
+"""The speech networks and the projector."""

@@ -1,0 +1,1 @@
+"""Status, search and the review page."""

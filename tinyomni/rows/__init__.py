@@ -1,0 +1,1 @@
+"""A file's unit results to its output row. Needs no Ray."""

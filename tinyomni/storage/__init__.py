@@ -1,0 +1,1 @@
+"""Paths and URIs, and safe ways to read, write and lock what is there."""
