@@ -8,7 +8,6 @@ from tinyomni.catalog.manifest import make_entry
 from tinyomni.engine.runner import Runner
 from tinyomni.media.decode import decode
 from tinyomni.model.heads import Heads
-from tinyomni.model.nn.placement import Placement
 from tinyomni.records.units import Unit
 from tinyomni.settings import ResolvedSettings
 from tinyomni.transcribe.task import unit_task
@@ -17,7 +16,7 @@ from tinyomni.transcribe.task import unit_task
 class Bare:
     def __init__(self, settings: ResolvedSettings) -> None:
         self.settings = settings
-        self.runner = Runner(Heads(settings.choice, Placement.best(settings.precision), settings.thin_padding))
+        self.runner = Runner(Heads.best(settings.choice, settings.precision, settings.thin_padding))
 
     def texts(self, paths: Sequence[Path], most_units: int | None = None) -> list[str]:
         files = [islice(decode(make_entry(str(path)), self.settings.decoding()), most_units) for path in paths]

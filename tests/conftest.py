@@ -6,13 +6,12 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.servers import s3_server
-from tests.support import FP32, ROOT, rows_of, speech, write_media
+from tests.support import FP32, ROOT, rows_for, speech, write_media
 from tinyomni.check.samples import make_image
 from tinyomni.engine.runner import Runner
 from tinyomni.model.heads import Heads
 from tinyomni.model.hub.choice import choose_model
 from tinyomni.model.loading import quiet_transformers
-from tinyomni.model.nn.placement import Placement
 from tinyomni.model.random_checkpoint import SIZES, write_fused, write_whisper
 from tinyomni.pipeline.flow import Flow
 from tinyomni.rows.row import ROLE_COLUMNS
@@ -74,7 +73,13 @@ def quick(make_tiny):
 
 @pytest.fixture(scope="session")
 def lite():
-    return Heads(choose_model("lite"), FP32)
+    return Heads(choose_model("lite", asr="whisper"), FP32)
+
+
+@pytest.fixture(scope="session")
+def cascade():
+    """As a `lite` job runs it."""
+    return Runner(Heads.best(choose_model("lite"), "auto", thin_padding=True))
 
 
 @pytest.fixture(scope="session")
@@ -119,16 +124,21 @@ def media(tmp_path):
 
 
 @pytest.fixture
-def no_ray(monkeypatch):
+def no_ray(monkeypatch, request):
     """The job with everything real, but for Ray's part in carrying units. Gives the ids that each run did."""
     runs, runners = [], {}
 
     def run(self):
         choice = self.settings.choice
-        runner = runners.setdefault(choice, Runner(Heads(choice, Placement.best("fp32"))))
+        is_cascade = choice.asr == "cascade"
+        runner = (
+            request.getfixturevalue("cascade")
+            if is_cascade
+            else runners.setdefault(choice, Runner(Heads(choice, FP32)))
+        )
         runs.append([task.entry.id.rpartition("/")[2] for task in self.assembly.unfinished.values()])
         for task in self.assembly.unfinished.values():
-            (row,) = rows_of(runner, self.settings, task.entry.location, given_id=task.entry.id, start=task.entry.start)
+            (row,) = rows_for(runner, self.settings, [task.entry])
             self.writer.add(task, row | dict.fromkeys(ROLE_COLUMNS.get(task.kept_role, ())))
             self.summary.add(row)
 

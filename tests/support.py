@@ -1,5 +1,7 @@
 """Small media files made from scratch, and the ways in which tests call the product."""
 
+import json
+import re
 import subprocess
 import sys
 from fractions import Fraction
@@ -67,13 +69,22 @@ def resolve_settings(**options):
 
 def rows_of(runner, settings, *paths, **part):
     """What a job would store for these files, without Ray."""
-    entries = [make_entry(str(path), **part) for path in paths]
-    files = [decoded(path, settings.decoding(), **part) for path in paths]
+    return rows_for(runner, settings, [make_entry(str(path), **part) for path in paths])
+
+
+def rows_for(runner, settings, entries):
+    files = [(items[:-1], items[-1]) for entry in entries for items in [list(decode(entry, settings.decoding()))]]
     results = iter(
         runner.run_here(unit_task(unit, settings) for units, _ in files for unit in units if unit.media is not None)
     )
     return [
-        make_row(entry, [BLANK.for_unit(u) if u.media is None else next(results) for u in units], info, settings.choice)
+        make_row(
+            entry,
+            [BLANK.for_unit(u) if u.media is None else next(results) for u in units],
+            info,
+            settings.choice,
+            settings.terms.digest,
+        )
         for entry, (units, info) in zip(entries, files, strict=True)
     ]
 
@@ -129,3 +140,12 @@ def write_archive(folder):
 
 def by_name(table):
     return {Path(row["uri"]).name: row for row in table.to_pylist()}
+
+
+def words(text):
+    return re.sub(r"[^\w\s]", "", text.lower())
+
+
+def references(folder):
+    lines = map(json.loads, (folder / "references.jsonl").read_text().splitlines())
+    return {folder / line["path"]: line for line in lines}

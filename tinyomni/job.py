@@ -16,9 +16,11 @@ from tinyomni.pipeline.session import check_output_survives, joins_cluster
 from tinyomni.pipeline.summary import Summary
 from tinyomni.pipeline.writing import write_errors, writing
 from tinyomni.plan.plan import REASONS, Plan, make_plan
+from tinyomni.plan.terms import drop_units_near_terms
 from tinyomni.settings import ResolvedSettings
 from tinyomni.storage.errors import storage_errors
 from tinyomni.storage.locations import storage_options
+from tinyomni.store.glossaries import save_glossary
 from tinyomni.store.journal import Journal
 from tinyomni.store.migration import migrate
 from tinyomni.store.output import claim, require_own
@@ -67,12 +69,16 @@ def _run(job: JobConfig) -> Summary:
         _refuse_other_settings(plan, pins, job, parts.uri)
         summary = Summary(parts.uri, str(settings.choice), already_done=plan.done, failed_before=plan.failed_kept)
         summary.planned = {reason: len(tasks) for reason, tasks in plan.by_reason.items() if tasks}
+        summary.is_cascade = settings.asr == "cascade"
         if job.dry_run:
             summary.preview = list(plan.preview())
             return summary
         with write_errors(parts):
             migrate(parts, pins)
             journal = _restore_units(parts, plan, found.entries)
+            drop_units_near_terms(plan.tasks, settings)
+            if summary.planned:
+                save_glossary(parts, settings.terms)
         del found  # a run holds only what it has to do
         pins = pins.updated(settings.choice.checkpoints, settings.stored(), settings.defaults)
         _announce_and_download(summary, settings)

@@ -4,18 +4,22 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, InstanceOf
 
+from tinyomni.catalog.terms import read_glossary
 from tinyomni.errors import UsageError
 from tinyomni.model.hub import defaults
 from tinyomni.model.hub.checkpoint import Checkpoint
 from tinyomni.model.hub.choice import ModelChoice, choose_model
 from tinyomni.model.hub.defaults import Asr, Precision, for_case
+from tinyomni.model.hub.speech_heads import FIRST_HEADS
 from tinyomni.options import Location, Options, Pixels, StorageOptions, markers, option
+from tinyomni.records.request import Features
 from tinyomni.records.units import DecodeSettings, Role
 from tinyomni.storage.locations import resolve
+from tinyomni.text.glossary import Glossary
 from tinyomni.text.languages import language_code
 
 type Stored = Mapping[str, Any]  # settings as an output keeps them, by option name
@@ -37,7 +41,7 @@ class StoredAs:
 
 
 SPEECH, CAPTIONS = Affects("speech"), Affects("page", "scene")
-_FUSED_SPEECH = Affects("speech", when=lambda stored: stored.get("asr") == "fused")
+_FUSED_SPEECH = Affects("speech", when=lambda stored: FIRST_HEADS[stored["asr"]].uses_backbone)
 _SCENES_WITH_SOUND = Affects("scene", when=lambda stored: stored.get("av_captions"))
 _Prompt = Annotated[str, Field(pattern=r"\S", max_length=4000)]
 _Language = Annotated[str, BeforeValidator(lambda value: "no" if value is False else value)]  # YAML's `no`
@@ -50,7 +54,13 @@ class Settings(Options):
         defaults.MODEL, "tinyomni-es, lite, a hub id or a folder.", "Model"
     )
     whisper: Annotated[Location, SPEECH, _SCENES_WITH_SOUND, StoredAs(lambda s: s.choice.whisper.revision)] = option(
-        defaults.WHISPER, "The Whisper checkpoint.", "Model", "the projector's, or openai/whisper-small"
+        defaults.WHISPER,
+        "The Whisper checkpoint.",
+        "Model",
+        "the projector's; whisper-small; for a cascade outside lite, turbo",
+    )
+    parakeet: Annotated[Location, SPEECH, StoredAs(lambda s: s.choice.parakeet and s.choice.parakeet.revision)] = (
+        option(defaults.PARAKEET, "The cascade's first head.", "Model")
     )
     asr: Annotated[Asr, SPEECH] = option(defaults.ASR, "What transcribes.", "Model")
     # A cluster may mix bf16 and fp32, so the two count as one.
@@ -66,9 +76,18 @@ class Settings(Options):
         defaults.WINDOW_S, "The longest window.", "Speech", ge=2, le=30
     )
     word_times: Annotated[bool, SPEECH] = option(False, "Time every word.", "Speech")
-    second_opinion: Annotated[bool, SPEECH] = option(False, "Store Whisper's text beside the fused model's.", "Speech")
+    second_opinion: Annotated[bool, SPEECH] = option(
+        False, "Store another head's text beside the fused model's.", "Speech"
+    )
+    opinion_asr: Annotated[Literal["whisper", "cascade"], Affects("speech", when=lambda s: s.get("second_opinion"))] = (
+        option("whisper", "What gives the second opinion.", "Speech")
+    )
+    # Rows record their own glossary, and a change in it stops no run: see plan/terms.py.
+    glossary: Annotated[Location | None, Affects()] = option(
+        None, "Names and terms to spell rightly, one a line.", "Speech", metavar="FILE"
+    )
     thin_padding: Annotated[bool, SPEECH] = option(
-        False, "Whisper's head: faster on short clips; a few words change.", "Speech"
+        defaults.THIN_PADDING, "Whisper's head: faster on short clips; a few words change.", "Speech"
     )
     speech_prompt: Annotated[_Prompt, SPEECH] = option(
         defaults.SPEECH_PROMPT, "What the fused model is asked.", "Speech", "the card's"
@@ -108,18 +127,25 @@ class Settings(Options):
             _located(values["model"]),
             whisper=_located(values["whisper"]),
             asr=values["asr"],
+            parakeet=_located(values["parakeet"]),
+            opinion_asr=values["opinion_asr"] if values["second_opinion"] else None,
             trust_remote_code=self.trust_remote_code,
             pinned=pinned,
         )
         values |= _values_for(choice, values)
+        terms = read_glossary(self.glossary) if self.glossary else Glossary()
         customized = frozenset(name for name, value in given.items() if value != usual.get(name))
-        resolved = ResolvedSettings(**values, choice=choice, defaults=usual, customized=customized)
+        resolved = ResolvedSettings(
+            **values, choice=choice, mel_bins=choice.mel_bins, terms=terms, defaults=usual, customized=customized
+        )
         _require_compatible(resolved, self)
         return resolved
 
 
 class ResolvedSettings(Settings):
     choice: InstanceOf[ModelChoice]
+    mel_bins: dict[Features, int]
+    terms: InstanceOf[Glossary]
     defaults: dict[str, Any]  # for the output to keep
     customized: frozenset[str]  # the settings that were given another value than their default
 
@@ -130,12 +156,13 @@ class ResolvedSettings(Settings):
     def decoding(self) -> DecodeSettings:
         return DecodeSettings(
             self.window_s,
-            self.choice.whisper.settings()["num_mel_bins"],
+            self.mel_bins[self.choice.head.features],
             self.choice.backbone.geometry(self.max_pixels),
             self.choice.backbone.geometry(self.frame_pixels),
             self.scene_frames,
             self.av_captions,
             self.storage_options,
+            features=self.choice.head.features,
         )
 
     def stored(self) -> dict[str, Any]:
@@ -189,7 +216,7 @@ def _values_for(choice: ModelChoice, values: Stored) -> dict[str, Any]:
     window_s, tokens = values["window_s"], values["max_speech_tokens"]
     if projector and isinstance(window_s, dict):  # it loses words in longer speech than it was trained on
         window_s = projector.window_s
-    window_s = for_case(window_s, choice.asr)
+    window_s, is_thin = for_case(window_s, choice.asr), for_case(values["thin_padding"], choice.asr)
     if isinstance(tokens, dict):
         tokens = max(tokens["at least"], math.ceil(tokens["a second"] * window_s))
     return {
@@ -197,7 +224,7 @@ def _values_for(choice: ModelChoice, values: Stored) -> dict[str, Any]:
         "asr": choice.asr,
         "language": language_code(values["language"]) or values["language"],
         "window_s": window_s,
-        "thin_padding": projector.thin_padding if projector else values["thin_padding"] and choice.asr != "fused",
+        "thin_padding": projector.thin_padding if projector else is_thin and not choice.head.uses_backbone,
         "max_speech_tokens": tokens,
         "image_prompt": for_case(values["image_prompt"], family),
         "video_prompt": for_case(values["video_prompt"], "with sound" if values["av_captions"] else family),
@@ -206,14 +233,16 @@ def _values_for(choice: ModelChoice, values: Stored) -> dict[str, Any]:
 
 
 def _require_compatible(settings: ResolvedSettings, asked: Settings) -> None:
-    is_fused, has_own_prompt = settings.asr == "fused", "speech_prompt" in settings.customized
+    is_fused, has_own_prompt = settings.choice.head.uses_backbone, "speech_prompt" in settings.customized
     if is_fused and settings.language not in (defaults.FUSED_LANGUAGE, "auto") and not has_own_prompt:
         raise UsageError(f"The fused model hears Spanish only. For --language {asked.language}, use --asr whisper.")
     if has_own_prompt and not is_fused:
-        raise UsageError("Whisper's head takes no --speech-prompt. Leave it out, or use a fused model.")
-    if asked.thin_padding and not settings.thin_padding:
+        raise UsageError("Only a fused model takes a --speech-prompt. Leave it out, or use one.")
+    if "thin_padding" in asked.model_fields_set and asked.thin_padding and not settings.thin_padding:
         raise UsageError("This projector was not trained with --thin-padding. Leave it out, or use --asr whisper.")
     if settings.second_opinion and not is_fused:
-        raise UsageError("--second-opinion adds Whisper's text to a fused model's. Leave it out, or use one.")
+        raise UsageError("--second-opinion adds another head's text to a fused model's. Leave it out, or use one.")
+    if settings.glossary and not settings.choice.head.takes_glossary:
+        raise UsageError("The fused head takes no --glossary. Leave it out, or use --asr cascade.")
     if settings.av_captions and not is_fused:
         raise UsageError("--av-captions needs a fused model, which hears as it sees. Leave it out, or use one.")

@@ -48,7 +48,7 @@ def test_the_fused_model_refuses_other_languages(tmp_path, tiny_options):
     ("code", "absent"),
     [
         ("import tinyomni.cli", {"torch", "ray", "pyarrow"}),
-        ("import tinyomni.media.child, tinyomni.media.decode, tinyomni.transcribe.speech", {"torch", "ray"}),
+        ("import tinyomni.media.child, tinyomni.media.decode, tinyomni.transcribe.task", {"torch", "ray"}),
         ("import tinyomni.exports.datasets.build, tinyomni.review.report.page", {"torch", "ray"}),
         ("import tinyomni.eval.evaluate, tinyomni.train.start", {"torch", "ray"}),
         ("import tinyomni.pipeline.actors", {"torch"}),

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 import torch
+import transformers
 from hypothesis import given
 from hypothesis import strategies as st
 from torch.fx.experimental.proxy_tensor import make_fx
@@ -25,6 +26,7 @@ from tinyomni.model.nn import fast
 from tinyomni.model.nn.fast import FastPath
 from tinyomni.model.nn.placement import Placement, send
 from tinyomni.model.nn.step import Span
+from tinyomni.model.speech.conformer import Conformer
 from tinyomni.records.request import Request, Speech
 
 LIMITS = Limits(6, 256, 2)
@@ -112,12 +114,14 @@ def test_a_gpus_passes_are_sized_to_its_share_of_memory(monkeypatch, gigabytes, 
 @pytest.mark.parametrize("model", ["fused", "lite"])
 def test_a_pass_stays_on_its_device_and_never_waits_for_it(tiny, model, dtype):
     """The meta device holds no data, so reading a value or leaving a tensor on the host is an error."""
-    choice, meta = tiny if model == "fused" else choose_model("lite"), torch.device("meta")
+    choice, meta = tiny if model == "fused" else choose_model("lite", asr="whisper"), torch.device("meta")
     heads, geometry = Heads(choice, Placement(meta, dtype), thin_padding=True), choice.backbone.geometry(96 * 64)
     picture, speech = to_picture(make_image(96, 64, 0), geometry), Speech(log_mel(make_sound(1, 0), 80))
     for part in (speech, picture, make_clip(geometry, 3, 0)):
-        requests = [Request((part, "Describe"), 4, "es", for_whisper=part is speech and model == "lite")] * 2
-        head = heads.serving(requests[0])
+        requests = [
+            Request((part, "Describe"), 4, "es", head="whisper" if part is speech and model == "lite" else "fused")
+        ] * 2
+        head = heads.whisper if requests[0].head == "whisper" else heads.backbone
         decoder, prompts = head.decoder, head.encode(requests)
         length, states = len(prompts[0].ids), Slots(decoder, 2048, Limits(2, 1, 1)).states
         packed = [torch.cat([getattr(prompt, name) for prompt in prompts]) for name in ("embeddings", "positions")]
@@ -136,3 +140,12 @@ def test_parity_and_the_benchmark_run_on_a_bare_host(tmp_path):
     command = [sys.executable, "-c", f"import runpy, sys; {script}", "--parity", "--json", "--size=tiny", "--items=2"]
     report = json.loads(subprocess.check_output(command, cwd=tmp_path, env=os.environ | {"HF_HUB_OFFLINE": "1"}))
     assert report["parity"] == "ok" and report["window_s"] > 0 and report["image_s"] > 0
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_parakeets_encoder_stays_on_its_device_and_never_waits_for_it(dtype):
+    meta, shape = torch.device("meta"), {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 1}
+    module = transformers.ParakeetEncoder(transformers.ParakeetEncoderConfig(**shape, num_attention_heads=2))
+    encoder = Conformer(module.eval().requires_grad_(False), Placement(meta, dtype))
+    frames = encoder([torch.empty(length, module.config.num_mel_bins, device=meta) for length in (100, 90)])
+    assert [(each.shape, each.device, each.dtype) for each in frames] == [((n, 32), meta, dtype) for n in (13, 12)]

@@ -1,16 +1,11 @@
 """Real weights and real files through the Python interface."""
 
 import json
-import re
 
 import jiwer
 
 import tinyomni
-from tests.support import by_name
-
-
-def words(text):
-    return re.sub(r"[^\w\s]", "", text.lower())
+from tests.support import by_name, words
 
 
 def test_lite_transcribes_and_captions_real_files(corpus, tmp_path):
@@ -28,6 +23,8 @@ def test_lite_transcribes_and_captions_real_files(corpus, tmp_path):
 
     rows = by_name(tinyomni.read(tmp_path))
     assert summary.ok == len(rows) == len(inputs)
-    assert jiwer.wer([words(text) for text in clips.values()], [words(rows[n]["transcript"]) for n in clips]) < 0.25
+    assert jiwer.wer([words(text) for text in clips.values()], [words(rows[n]["transcript"]) for n in clips]) < 0.05
+    assert "Sent on to Whisper: " in str(summary) and summary.sent_on_s < 0.3 * summary.heard_s
+    assert {segment["head"] for name in clips for segment in rows[name]["segments"]} >= {"parakeet"}
     for name, subject in subjects.items():
         assert subject in rows[name.partition("/")[2]]["caption"]

@@ -1,30 +1,46 @@
-"""From files to rows, with Whisper's real weights."""
+"""From files to rows, with the real weights of Whisper and Parakeet."""
 
 import json
-import re
 
 import jiwer
 import numpy as np
 import pytest
 
-from tests.support import assert_covered, decoded, resolve_settings, rows_of, samples_of, silence, speech, write_media
+from tests.support import (
+    SAMPLES,
+    assert_covered,
+    decoded,
+    references,
+    resolve_settings,
+    rows_of,
+    samples_of,
+    silence,
+    speech,
+    words,
+    write_media,
+)
 from tinyomni.check.samples import make_image
 from tinyomni.engine.runner import Runner
+from tinyomni.model.heads import Heads
 from tinyomni.records.request import Result
-from tinyomni.transcribe.speech import Transcriber
+from tinyomni.transcribe.fused import FusedListener
+from tinyomni.transcribe.options import SpeechOptions
+from tinyomni.transcribe.retries import Transcriber
+from tinyomni.transcribe.whisper import WhisperListener
 
 
-@pytest.fixture(scope="module")
-def hear(lite):
-    runner = Runner(lite)
+@pytest.fixture(scope="module", params=["whisper", "cascade"])
+def hear(request, lite):
+    runner = Runner(lite) if request.param == "whisper" else request.getfixturevalue("cascade")
 
     def hear(*paths, **options):
-        settings = resolve_settings(model="lite", max_caption_tokens=1, **options)
+        settings = resolve_settings(model="lite", asr=request.param, max_caption_tokens=1, **options)
         rows = rows_of(runner, settings, *paths)
         for row in rows:
             assert_covered(row)
         return rows
 
+    hear.asr = request.param
     return hear
 
 
@@ -45,15 +61,14 @@ def join(path, chosen, pauses):
     return write_media(path, np.concatenate(parts)), np.cumsum(list(map(len, parts)))[::2] / 16_000
 
 
-def words(text):
-    return re.sub(r"[^\w\s]", "", text.lower())
-
-
 def test_joined_clips_give_their_sentences_at_their_times(hear, clips, tmp_path):
     chosen = clips["es"][24:36]
     path, starts = join(tmp_path / "joined.wav", chosen, [0.3, 1, 2, 20] * 3)
     (row,) = hear(path, word_times=True)
-    assert jiwer.wer(words(" ".join(text for text, _ in chosen)), words(row["transcript"])) < 0.25
+    assert (
+        jiwer.wer(words(" ".join(text for text, _ in chosen)), words(row["transcript"]))
+        < {"whisper": 0.23, "cascade": 0.14}[hear.asr]
+    )
     found = np.array([segment["start"] for segment in row["segments"]])
     assert max(np.abs(starts - start).min() for start in found) < 0.5 and len(found) >= 11  # one is barely audible
     for segment in row["segments"]:
@@ -69,14 +84,15 @@ def test_the_fused_heads_text_gets_its_times_from_alignment(lite, clips, tmp_pat
     """The reference stands for the fused head's answer, as no trained one is at hand."""
     chosen = [clips["es"][number] for number in (4, 10, 24)]
     path, starts = join(tmp_path / "joined.wav", chosen, [1, 0, 5])
-    (unit,), _ = decoded(path, resolve_settings(model="lite").decoding())
+    (unit,), _ = decoded(path, resolve_settings(model="lite", asr="whisper").decoding())
     text = " ".join(text.capitalize().rstrip(".") + "." for text, _ in chosen).replace("doce", "12")
 
     def task():
-        inner, result = Transcriber("es", "es", "", 100, True)(unit.media), None
+        options = SpeechOptions("es", 100, True, {"whisper": 80})
+        inner, result = Transcriber(FusedListener(WhisperListener(options), "es", ""), options)(unit.media), None
         try:
             while request := inner.send(result):
-                result = (yield request) if request.for_whisper else Result(text, confidence=1.0)
+                result = (yield request) if request.head == "whisper" else Result(text, confidence=1.0)
         except StopIteration as end:
             return end.value
 
@@ -103,7 +119,9 @@ def test_another_language_is_transcribed_and_flagged_not_translated(hear, clips,
 @pytest.mark.slow
 def test_a_noisy_interview_keeps_its_words_and_its_music_gets_none(hear, corpus):
     (row,) = hear(corpus / "speech/long_chile_interview.mp3")
-    assert len(row["transcript"].split()) > 100 and row["segments"][0]["start"] > 50
+    assert (
+        len(row["transcript"].split()) > {"whisper": 100, "cascade": 60}[hear.asr] and row["segments"][0]["start"] > 50
+    )
 
 
 def test_tone_noise_and_music_give_no_text(hear, corpus, tmp_path):
@@ -142,20 +160,55 @@ def test_awkward_soundtracks_give_the_right_words_at_the_right_times(hear, tmp_p
         assert row["status"] == ("partial" if row["uri"].endswith(".ts") else "ok")
 
 
-def test_a_voice_that_whisper_doubts_is_not_called_no_speech(tmp_path):
-    (unit,), _ = decoded(write_media(tmp_path / "short.wav", speech(2)))
+def test_a_padded_clip_gets_the_text_of_the_plain_one(hear, corpus, tmp_path):
+    voice = samples_of(corpus / "speech/common_voice_es_19608816.mp3")
+    levels = np.sqrt(np.square(voice[: len(voice) // 320 * 320]).reshape(-1, 320).mean(1))
+    loud = np.flatnonzero(levels > levels.max() / 20)
+    voice = voice[max(0, loud[0] - 5) * 320 : (loud[-1] + 6) * 320]
+    (row,) = hear(
+        write_media(tmp_path / "padded.wav", np.concatenate([silence(0.5), 0.07 * voice / voice.std(), silence(2)]))
+    )
+    assert words(row["transcript"]) == "la candidata republicana lamentó el incidente y pidió disculpas"
 
-    def transcript(fused_language, fused_confidence=None):
-        task, result = Transcriber("es", fused_language, "", 100, False)(unit.media), None
-        try:
-            while request := task.send(result):
-                doubted = Result("la la", confidence=0.3, language="es", no_speech=0.7)
-                result = doubted if request.for_whisper else Result("Buenos días a todos", confidence=fused_confidence)
-        except StopIteration as end:
-            return end.value
 
-    assert [(s.text, s.flags) for s in transcript("es", 0.9).segments] == [
-        ("Buenos días a todos", ("maybe_no_speech",))
+def test_whale_song_and_jazz_get_no_text(hear, corpus):
+    rows = hear(corpus / "not_spanish/ambient_whale.ogg", corpus / "not_spanish/music_jazz.ogg")
+    assert [row["transcript"] for row in rows] == ["", ""]
+
+
+def test_catalan_and_portuguese_are_not_put_into_spanish(hear, corpus):
+    paths = sorted((corpus / "not_spanish").glob("*_pt_*"))[:2]
+    paths += [corpus / "not_spanish/common_voice_ca_20882704.mp3"]
+    rows = hear(*paths)
+    assert [{segment["language"] for segment in row["segments"]} for row in rows] == [{"pt"}, {"pt"}, {"ca"}]
+    assert all("other_language" in row["flags"] for row in rows)
+
+
+def test_a_glossary_mends_a_name_and_nothing_else(hear, corpus, tmp_path):
+    (path,) = (path for path, line in references(corpus / "speech").items() if "Bulnes" in (line.get("text") or ""))
+    (glossary := tmp_path / "names.txt").write_text("Bulnes\nBurgos\nYellowknife\n")
+    (plain,), (told,) = hear(path), hear(path, glossary=glossary)
+    assert "Bulnes" in told["transcript"] and jiwer.cer(words(plain["transcript"]), words(told["transcript"])) < 0.15
+
+
+@pytest.mark.parametrize("name", ["long_uruguay_radio_1946.mp3", "long_asterisk_demo-instruct.wav"])
+def test_the_cascade_leaves_no_english_and_drops_nothing(cascade, corpus, name):
+    (row,) = rows_of(cascade, resolve_settings(model="lite"), corpus / "speech" / name)
+    assert not {"the", "and", "of", "in", "is", "that", "with"} & set(words(row["transcript"]).split())
+    assert max((gap["end"] - gap["start"] for gap in row["gaps"]), default=0) < 2 and len(row["transcript"]) > 900
+
+
+def test_the_demos_samples_are_right_word_for_word(cascade):
+    rows = rows_of(cascade, resolve_settings(model="lite"), SAMPLES / "bienvenida.opus", SAMPLES / "narracion.opus")
+    assert [words(row["transcript"]) for row in rows] == [
+        "buenos días hoy abrimos el archivo de la biblioteca con fotos y películas de toda la ciudad",
+        "primero vemos un gato y después una taza de café sobre la mesa",
     ]
-    for lost in (transcript("es", 0.6), transcript(None)):
-        assert not lost.segments and {gap.reason for gap in lost.gaps} == {"unintelligible"}
+
+
+def test_the_cascade_can_give_the_fused_heads_second_opinion(quick):
+    settings = resolve_settings(**quick | {"window_s": 10}, second_opinion=True, opinion_asr="cascade")
+    runner = Runner(Heads.best(settings.choice, "auto", False))
+    (row,) = rows_of(runner, settings, SAMPLES / "narracion.opus")
+    assert {segment["head"] for segment in row["segments"]} == {"fused"}
+    assert any(word in str(row["second_opinions"]) for word in ("gato", "café", "mesa"))

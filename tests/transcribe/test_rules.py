@@ -8,27 +8,36 @@ from tinyomni.records.request import Request, Result
 from tinyomni.records.units import Gap, MediaInfo
 from tinyomni.records.window import Window
 from tinyomni.rows.row import make_row
+from tinyomni.rows.timeline import build_timeline
+from tinyomni.transcribe import retries
 from tinyomni.transcribe.caption import caption
-from tinyomni.transcribe.speech import Transcriber
+from tinyomni.transcribe.fused import FusedListener
+from tinyomni.transcribe.options import SpeechOptions
+from tinyomni.transcribe.retries import Transcriber
+from tinyomni.transcribe.whisper import WhisperListener
 
-WHISPER, FUSED = Transcriber("es", None, "", 100, False), Transcriber("es", "es", "Transcribe", 100, False)
+OPTIONS = SpeechOptions("es", 100, False, {"whisper": 80, "parakeet": 128})
+WHISPER = Transcriber(WhisperListener(OPTIONS), OPTIONS)
+FUSED = Transcriber(FusedListener(WhisperListener(OPTIONS), "es", "Transcribe"), OPTIONS)
 SENTENCE = "Hoy es un buen día para salir a caminar un rato"
 
 
-def window(seconds, voice=0.9):
+def window(seconds, voice=0.9, start=0):
     frames = round(50 * seconds)
-    return Window(np.zeros((80, 2 * frames + 1), np.float32), np.full(frames, voice), np.arange(frames) / 50)
+    return Window.of(np.zeros((frames, 320), np.float32), np.full(frames, voice), start + np.arange(frames) / 50)
 
 
 def said(text, *flags, language="es", confidence=0.9, **facts):
-    return Result(text, confidence=confidence, flags=flags, language=language, **facts)
+    return Result(
+        text, confidence=confidence, flags=flags, language=language, **{"languages": ((language, 0.99),)} | facts
+    )
 
 
-def play(task, answer):
+def play(task, answer, align=lambda _: None):
     try:
         request = next(task)
         while True:
-            request = task.send(Result() if request.align else answer(request))
+            request = task.send(Result(alignment=align(request)) if request.align else answer(request))
     except StopIteration as end:
         return end.value
 
@@ -66,10 +75,10 @@ def test_a_stock_phrase_is_kept_only_where_there_is_a_voice(transcriber):
     assert texts(play(transcriber(window(2)), lambda _: credit)) == [(credit.text, ())]
 
 
-@pytest.mark.parametrize(("language", "expected"), [("es", ("fused", ())), ("en", ("whisper", ("other_language",)))])
+@pytest.mark.parametrize(("language", "expected"), [("es", ("fused", ())), ("en", ("whispering", ("other_language",)))])
 def test_the_fused_head_gets_only_its_own_language(language, expected):
     def answer(request):
-        return said("whisper", language=language) if request.for_whisper else said("fused", language=None)
+        return said("whispering", language=language) if request.head == "whisper" else said("fused", language=None)
 
     transcript = play(FUSED(window(1)), answer)
     assert texts(transcript) == [expected] and transcript.segments[0].language == language
@@ -77,7 +86,7 @@ def test_the_fused_head_gets_only_its_own_language(language, expected):
 
 def test_a_failed_window_makes_a_partial_row_with_a_gap(tiny):
     failed = play(WHISPER(window(2)), lambda _: Result(error="no memory"))
-    late = Window(window(1).mel, window(1).voice, window(1).times + 3)
+    late = window(1, start=3)
     heard = play(WHISPER(late), lambda _: said("Adiós.", confidence=0.2))
     answers = [failed, heard]
     row = make_row(make_entry("/a"), answers, MediaInfo("audio", 4, sound=(0, 4), gaps=[Gap(2, 3, "silence")]), tiny)
@@ -100,3 +109,58 @@ def test_a_caption_ends_in_a_whole_sentence(result, expected):
     task = caption(Request(("Describe",), 9))
     (segment,) = play(task, lambda request: said("A cat and a dog.") if request.no_repeats else result).segments
     assert segment.text == expected
+
+
+def test_a_retry_does_not_win_by_being_longer():
+    def answer(request):
+        return said("Lo lamentó mucho.") if seconds_of(request) == 8 else said("Lo la mentó mu cho", confidence=0.52)
+
+    assert [text for text, _ in texts(play(WHISPER(window(8)), answer))] == ["Lo lamentó mucho."]
+
+
+@pytest.mark.parametrize(("alone", "is_kept"), [("No.", True), ("a todos", False)])
+def test_an_utterance_inside_a_sentence_is_recovered_and_the_sentence_goes_on(monkeypatch, alone, is_kept):
+    voice = np.full(450, 0.9)
+    voice[140:170] = voice[215:245] = 0
+    places = [*np.array_split(np.arange(140), 4), *np.array_split(np.arange(245, 450), 6)]
+    monkeypatch.setattr(
+        retries, "place_words", lambda w, words, _: places if len(w) == 450 else [np.arange(12, 57)] * len(words)
+    )
+    sentence = "Buenos días a todos los que vienen hoy a caminar."
+    result = play(
+        WHISPER(window(9, voice)), lambda r: said(sentence if seconds_of(r) == 9 else alone), lambda _: object()
+    )
+    segments, gaps = build_timeline(result.segments, result.gaps, 0, 9)
+    expected = ["Buenos días a todos", *["No."] * is_kept, "los que vienen hoy a caminar."]
+    assert [segment.text for segment in segments] == expected and segments[-1].end == 9
+    assert all(gap.start > 2.8 and gap.end < 4.9 for gap in gaps)
+
+
+@pytest.mark.parametrize(
+    ("named", "share", "text", "confidence", "expected"),
+    [
+        ("ca", 0.6, "Els cellers inscrits col·laboraran en la vigilància", 0.8, "ca"),
+        ("gl", 0.9, "En estas situaciones empleaban efectivamente dos", 0.9, "es"),  # Spanish, whatever it is called
+        ("tr", 0.5, "Tienen ve peşir taktilar", 0.3, "es"),
+        ("fr", 0.9, "et", 0.1, "es"),
+    ],
+)
+def test_whispers_guess_of_a_language_needs_the_texts_support(named, share, text, confidence, expected):
+    def answer(request):
+        if request.language == "es":
+            return said(SENTENCE, confidence=0.85)
+        return said(text, language=named, confidence=confidence, languages=((named, share),))
+
+    (segment,) = play(WHISPER(window(2)), answer).segments
+    assert segment.language == expected and ("other_language" in segment.flags) == (expected != "es")
+
+
+def test_a_voice_that_whisper_doubts_is_not_called_no_speech():
+    def transcript(transcriber, fused_confidence=None):
+        doubted = said("la la", confidence=0.3, no_speech=0.7)
+        fused = Result("Buenos días a todos", confidence=fused_confidence)
+        return play(transcriber(window(2)), lambda request: doubted if request.head == "whisper" else fused)
+
+    assert texts(transcript(FUSED, 0.9)) == [("Buenos días a todos", ("maybe_no_speech",))]
+    for lost in (transcript(FUSED, 0.6), transcript(WHISPER)):
+        assert not lost.segments and {gap.reason for gap in lost.gaps} == {"unintelligible"}

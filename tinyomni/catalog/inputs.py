@@ -71,4 +71,6 @@ def _merge(first: Entry, first_origin: Origin, second: Entry, second_origin: Ori
         raise UsageError(
             f"The id {first.id!r} stands for two different inputs, in {one} and {other}. Give each its own id."
         )
-    return first._replace(metadata=second.metadata | first.metadata)
+    return first._replace(
+        metadata=second.metadata | first.metadata, terms=tuple(dict.fromkeys(first.terms + second.terms))
+    )

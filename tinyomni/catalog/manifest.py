@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 
 from tinyomni.catalog.tables import LOCATION_COLUMNS, TableError, column_key, read_rows
+from tinyomni.catalog.terms import terms_in_cell
 from tinyomni.errors import UsageError
 from tinyomni.records.entry import Entry
 from tinyomni.storage.locations import filesystem, is_web, resolve
@@ -17,7 +18,7 @@ Origin = tuple[int, str] | None  # a row's number, and its manifest
 _COMMON_VOICE = "client_id"  # a column that marks its manifests
 _MEANINGFUL = {
     *LOCATION_COLUMNS, "id", "start", "end", "offset", "duration", "audio_track", "language", "lang", "locale",
-    "prompt",
+    "prompt", "glossary",
 }  # fmt: skip
 _TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d*\.?\d+(?:[eE][-+]?\d\d?)?)")
 
@@ -86,7 +87,8 @@ def entry_of(row: dict[str, str], number: int, folder: str) -> Entry:
     taken, path = (columns[named[0]], columns.get("id")), cells[named[0]]
     metadata = {name: redact(value) for name, value in row.items() if name not in taken}
     location = resolve(path if "/" in path else path.replace("\\", "/"), folder)  # as typed on Windows
-    return make_entry(location, cells.get("id", ""), *_part(cells, number), language, cells.get("prompt"), metadata)
+    entry = make_entry(location, cells.get("id", ""), *_part(cells, number), language, cells.get("prompt"), metadata)
+    return entry._replace(terms=terms_in_cell(cells["glossary"], number)) if "glossary" in cells else entry
 
 
 def _part(cells: dict[str, str], number: int) -> tuple[float | None, float | None, int | None]:

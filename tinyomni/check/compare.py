@@ -6,9 +6,11 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from tinyomni.check.differences import count_differences, relative_error
+from tinyomni.check.parakeet import compare_parakeet
 from tinyomni.check.reference import Reference, Trace
 from tinyomni.check.replay import to_request, trace
-from tinyomni.check.samples import Sample, make_samples
+from tinyomni.check.samples import Sample, make_samples, parakeet_samples
 from tinyomni.check.verdict import INT8_LOGITS, Finding
 from tinyomni.media.stills.image import to_picture
 from tinyomni.model.heads import Heads
@@ -16,6 +18,7 @@ from tinyomni.model.hub.choice import ModelChoice
 from tinyomni.model.hub.defaults import MAX_PIXELS, Precision
 from tinyomni.model.loading import quiet_transformers
 from tinyomni.model.nn.placement import Placement, release_memory
+from tinyomni.model.speech.parakeet import parakeet_placement
 from tinyomni.model.speech.whisper_encoder import padded_mel
 from tinyomni.records.request import Clip, Picture, Request, Speech
 
@@ -61,12 +64,15 @@ def compare(choice: ModelChoice, precision: Precision = "auto", max_pixels: int 
         for name, ours in _follow(Heads(choice, working), requests, truth).items():
             limit = _BF16_FACTOR * logit_error(theirs[name], truth[name])
             findings.append(Finding(name, "bf16 logits", logit_error(ours, truth[name]), limit))
+    if choice.parakeet:
+        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+            findings += compare_parakeet(choice.parakeet, parakeet_placement(precision), parakeet_samples())
     return sorted(findings, key=lambda finding: finding.sample)
 
 
 def logit_error(ours: Trace, truth: Trace) -> float:
     """Relative error. Adding a constant to a step's logits changes nothing, so each step's mean is left out."""
-    return _relative_error(*(t.logits - t.logits.mean(-1, keepdim=True) for t in (ours, truth)))
+    return relative_error(*(t.logits - t.logits.mean(-1, keepdim=True) for t in (ours, truth)))
 
 
 def _check_exact(
@@ -74,15 +80,13 @@ def _check_exact(
 ) -> list[Finding]:
     findings = []
     for name, ours in _follow(heads, requests, truth).items():
-        expected = truth[name].ids
-        wrong = sum(a != b for a, b in zip(ours.ids, expected, strict=False)) + abs(len(ours.ids) - len(expected))
-        findings.append(Finding(name, "prompt ids", wrong, 0))
+        findings.append(Finding(name, "prompt ids", count_differences(ours.ids, truth[name].ids), 0))
         for part in requests[name].parts:
             if isinstance(part, Speech):
-                error = _relative_error(padded_mel(part, torch.device("cpu")), inputs[name]["mel"])
+                error = relative_error(padded_mel(part, torch.device("cpu")), inputs[name]["mel"])
                 findings.append(Finding(name, "mel", error, _MEL_LIMIT))
             elif isinstance(part, Picture | Clip):
-                error = _relative_error(heads.backbone.patches(part).cpu(), inputs[name]["pixels"])
+                error = relative_error(heads.backbone.patches(part).cpu(), inputs[name]["pixels"])
                 findings.append(Finding(name, "pixels", error, _PIXEL_LIMIT))
         findings.append(Finding(name, "fp32 logits", logit_error(ours, truth[name]), _FP32_LIMIT))
     return findings
@@ -102,9 +106,3 @@ def _inputs(reference: Reference, sample: Sample, max_pixels: int) -> dict[str, 
         processed = reference.chat_inputs(sample, max_pixels=max_pixels)
         inputs["pixels"] = processed.get("pixel_values_videos", processed.get("pixel_values"))
     return inputs
-
-
-def _relative_error(ours: Tensor, truth: Tensor) -> float:
-    if ours.numel() != truth.numel():
-        return float("inf")
-    return float((ours.flatten() - truth.flatten()).norm() / truth.norm())

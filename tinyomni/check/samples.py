@@ -1,6 +1,7 @@
 """Small synthetic inputs, one for each modality."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
@@ -28,10 +29,17 @@ def make_samples(choice: ModelChoice, seed: int = 0) -> dict[str, Sample]:
         "video": Sample(VIDEO_PROMPT[family], clip=make_clip(choice.backbone.geometry(192 * 128), 3, seed)),
         "text": Sample("¿Cuál es la capital de Francia?"),
     }
-    if choice.asr == "fused":
+    if choice.head.uses_backbone:
         samples["audio"] = Sample(SPEECH_PROMPT, sound=sound)
         samples["audio with image"] = Sample("Describe lo que se ve y se oye.", sound=sound, image=image)
     return samples
+
+
+def parakeet_samples() -> dict[str, np.ndarray]:
+    """Words, as it writes nothing for a buzz: a sentence of eSpeak NG's, and its start."""
+    levels = np.load(Path(__file__).with_name("speech.npy"))
+    sound = (np.sign(levels) * np.expm1(np.abs(levels) / 127 * np.log(256)) / 255).astype(np.float32)  # from μ-law
+    return {"speech": sound, "short speech": sound[: len(sound) * 3 // 5]}
 
 
 def make_sound(seconds: float, seed: int) -> np.ndarray:

@@ -34,7 +34,7 @@ def require_agreement(choice: ModelChoice, findings: Sequence[Finding]) -> None:
         raise JobError(f"int8 changes the output of {choice.backbone} too much. Leave out --precision int8.")
     if wrong := [f"{finding.sample}: {finding.aspect}" for finding in findings if not finding.agrees]:
         raise JobError(
-            f"The engine and transformers disagree on {choice.backbone} ({'; '.join(wrong)}), so its results "
+            f"The engine and transformers disagree on {choice} ({'; '.join(wrong)}), so its results "
             "could be wrong. Do not use this checkpoint; `tinyomni check-model` prints the figures for a bug report."
         )
 
@@ -44,7 +44,7 @@ class Record:
 
     def __init__(self, choice: ModelChoice, precision: Precision, on_gpu: bool) -> None:
         libraries = (tinyomni.__version__, version("torch"), version("transformers"))
-        key = repr((choice.backbone.revision, choice.whisper.revision, choice.asr, precision, on_gpu, libraries))
+        key = repr((*(each.revision for each in choice.checkpoints), choice.asr, precision, on_gpu, libraries))
         self.path = Path(HF_ASSETS_CACHE, "tinyomni", "checked", hashlib.sha256(key.encode()).hexdigest())
 
     def exists(self) -> bool:

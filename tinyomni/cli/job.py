@@ -26,7 +26,7 @@ def run(config: Config = None, show_status: Annotated[bool, _STATUS] = False, **
     raise typer.Exit(1 if summary.too_many_errors else 0)
 
 
-@with_flags(Settings, only=("model", "whisper", "asr", "precision", "trust_remote_code", "max_pixels"))
+@with_flags(Settings, only=("model", "whisper", "parakeet", "asr", "precision", "trust_remote_code", "max_pixels"))
 def check_model(**options: Any) -> None:
     """Compare the engine with plain transformers on a model's own weights."""
     from tinyomni.check.verdict import Record, require_agreement

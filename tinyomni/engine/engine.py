@@ -10,6 +10,7 @@ from itertools import accumulate, islice
 import torch
 from torch import Tensor
 
+from tinyomni.engine.failures import describe_problem, failure
 from tinyomni.engine.graphs import Graphs
 from tinyomni.engine.limits import Limits
 from tinyomni.engine.scheduler import Generation, Scheduler, Ticket
@@ -17,7 +18,7 @@ from tinyomni.engine.slots import Slots
 from tinyomni.engine.stopping import loop_excess, repeating_tokens
 from tinyomni.errors import UsageError
 from tinyomni.model.head import Head
-from tinyomni.model.nn.placement import is_out_of_memory, require_working, send
+from tinyomni.model.nn.placement import require_working, send
 from tinyomni.model.nn.step import Span
 from tinyomni.records.request import Request, Result
 
@@ -62,7 +63,7 @@ class Engine:
         except (UsageError, ImportError, OSError):  # no request's fault
             raise
         except Exception as error:
-            problem = None if is_out_of_memory(error) else f"{type(error).__name__}: {error}".partition("\n")[0]
+            problem = describe_problem(error)
         else:
             self._deliver()
             return
@@ -132,6 +133,8 @@ class Engine:
         for row, (request, generation) in enumerate(zip(requests, generations, strict=True)):
             if request.no_repeats and (banned := repeating_tokens(generation.tokens)):
                 logits[row, send(banned, logits.device)] = -torch.inf
+            if len(generation.tokens) < request.min_tokens:
+                logits[row, send(sorted(self.head.stop_tokens), logits.device)] = -torch.inf
         tokens, logprobs = self.head.choose(logits, requests, [len(generation.tokens) for generation in generations])
         choices = torch.stack([tokens.float(), logprobs, checksums], 1).tolist()  # the step's one wait for the device
         finished = {}
@@ -170,8 +173,7 @@ class Engine:
         self.scheduler.restart()
         if smaller == self.limits:
             # This one request is at fault, so the others get the full batch back.
-            error = f"the model failed ({problem})" if problem else "the model ran out of memory on this input alone"
-            self.scheduler.waiting.popleft().deliver(Result(error=error))
+            self.scheduler.waiting.popleft().deliver(failure(problem))
             self.limits = self._initial_limits
         else:
             logger.warning(

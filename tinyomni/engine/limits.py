@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 
 from tinyomni.model.nn.placement import release_memory
+from tinyomni.records.request import MEL_FRAMES
 
 _MIN_PREFILL_TOKENS = 64
 _GPU_BYTES_PER_WINDOW = 4 * 2**30
@@ -29,6 +30,11 @@ class Limits:
             return cls(32, 512, 1, max_slot_bytes=_CPU_SLOT_BYTES)
         windows = min(16, max(1, torch.cuda.mem_get_info(device)[1] // sharers // _GPU_BYTES_PER_WINDOW))
         return cls(512, 1536 * windows, windows, cls.memory_share / sharers)
+
+    @property
+    def encode_frames(self) -> int:
+        """Of mels, in one pass of Parakeet's encoder. It makes a quarter as many rows of them as Whisper's."""
+        return 2 * MEL_FRAMES * self.encode_requests
 
     def sharing(self, share: float) -> "Limits":
         return replace(self, memory_share=share * self.memory_share, max_slot_bytes=share * self.max_slot_bytes)

@@ -3,28 +3,38 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import partial
 from queue import SimpleQueue
-from typing import Any
+from typing import Any, Protocol
 
+from tinyomni.engine.batcher import Batcher
 from tinyomni.engine.engine import Engine
 from tinyomni.engine.limits import Limits
-from tinyomni.model.head import Head
 from tinyomni.model.heads import Heads
-from tinyomni.records.request import Request, Result, Task
+from tinyomni.records.request import HeadName, Request, Result, Task
 
 _LIVE_TASKS_PER_SLOT = 1.25
-_HELPER_SHARE = 0.25  # of the usual memory, for a Whisper that mostly reads prompts for the fused head
+# Of the usual memory. Behind the fused head Whisper mostly reads prompts, and behind Parakeet it gets few windows.
+_WHISPER_SHARES = {"fused": 0.25, "parakeet": 0.5, "whisper": 1.0}
+
+
+class Batching(Protocol):
+    @property
+    def busy(self) -> bool: ...
+
+    def add(self, request: Request, deliver: Callable[[Result], None]) -> None: ...
+
+    def step(self) -> None: ...
 
 
 @dataclass
 class _Lane:
     """An engine, and the tasks that begin with it. Only some are let in: a live task holds its window's features."""
 
-    engine: Engine
+    engine: Batching
     queued: deque[tuple[Task[Any], Future[Any], Request]] = field(default_factory=deque)
     live: int = 0
 
@@ -33,7 +43,7 @@ class Runner:
     def __init__(self, heads: Heads, limits: Limits | None = None) -> None:
         self.heads, self.limits = heads, limits or Limits.suited_to(heads.on.device)
         self.busy_s = 0.0  # spent in engine steps, and not waiting for requests
-        self._lanes: dict[Head, _Lane] = {}
+        self._lanes: dict[HeadName, _Lane] = {}
         self._inbox: SimpleQueue[list[tuple[Task[Any], Future[Any]]]] = SimpleQueue()
         self._pending: set[Future[Any]] = set()
         self._thread = threading.Thread(target=self._serve, name="engine", daemon=True)
@@ -100,8 +110,15 @@ class Runner:
             self._lane(request).engine.add(request, partial(self._resume, origin, task, future))
 
     def _lane(self, request: Request) -> _Lane:
-        head = self.heads.serving(request)
-        if head not in self._lanes:
-            is_helper = request.for_whisper and self.heads.choice.asr == "fused"
-            self._lanes[head] = _Lane(Engine(head, self.limits.sharing(_HELPER_SHARE if is_helper else 1)))
-        return self._lanes[head]
+        if request.head not in self._lanes:
+            self._lanes[request.head] = _Lane(self._engine(request.head))
+        return self._lanes[request.head]
+
+    def _engine(self, head: HeadName) -> Batching:
+        match head:
+            case "parakeet":
+                return Batcher(self.heads.parakeet, self.limits)
+            case "whisper":
+                return Engine(self.heads.whisper, self.limits.sharing(_WHISPER_SHARES[self.heads.choice.head.name]))
+            case "fused":
+                return Engine(self.heads.backbone, self.limits)

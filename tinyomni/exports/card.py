@@ -11,6 +11,10 @@ from tinyomni.storage.unfinished import CARD, Destination
 from tinyomni.text.markdown import code, table
 
 FACTS = "export.json"
+_PARAKEET_CREDIT = (
+    "Speech was transcribed with NVIDIA's [Parakeet](https://huggingface.co/nvidia/parakeet-tdt-0.6b-v3), "
+    "whose weights are under [CC BY 4.0](https://creativecommons.org/licenses/by/4.0/)."
+)
 
 
 def write_card(folder: Destination, facts: dict[str, Any], sections: Sequence[str], **header: Any) -> None:
@@ -22,6 +26,11 @@ def write_card(folder: Destination, facts: dict[str, Any], sections: Sequence[st
         f"**All of its text was written by a model, and no person has checked it.** Expect wrong words and invented "
         f"detail. The rights in the source media apply. Made by tinyomni {tinyomni.__version__}.",
         models,
+        *(
+            [_PARAKEET_CREDIT]
+            if any("asr=cascade" in model or "parakeet" in model for model in facts["models"])
+            else []
+        ),
     ]
     folder.publish(FACTS, json.dumps(facts, indent=1, ensure_ascii=False).encode())
     folder.publish(CARD, ("\n\n".join([*opening, *sections]) + "\n").encode())

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import av
 from av.stream import Disposition
 from PIL import Image
 
+from tinyomni.media.audio.mel import MELS
 from tinyomni.media.audio.soundtrack import Soundtrack
 from tinyomni.media.audio.tracks import choose_track, listen
 from tinyomni.media.audio.windows import Windows
@@ -60,7 +62,8 @@ class _Player:
         self.limit = self.start + MAX_DURATION_S
         self.stop = min(entry.end or self.limit, self.limit)
         is_for_model = settings.sound == "windows"
-        self.windows = Windows(settings.window_s, settings.mel_bins, info.gaps) if is_for_model else _Samples()
+        make_mel = partial(MELS[settings.features], bins=settings.mel_bins)
+        self.windows = Windows(settings.window_s, make_mel, info.gaps) if is_for_model else _Samples()
         self.tracks: dict[Any, Soundtrack | Footage] = {}
         if self.stop == self.limit and _reaches(source, demuxer, self.limit):
             raise MediaError(_TOO_LONG)

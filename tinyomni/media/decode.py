@@ -25,7 +25,9 @@ def decode(
         info.decode_s += time.perf_counter() - resumed
         is_prompted = unit.role != "speech" or info.kind == "audio"  # a video's prompt is about its pictures
         prompt = entry.prompt if is_prompted else None
-        yield replace(unit, language=entry.language, prompt=prompt, source_version=info.source_version)
+        yield replace(
+            unit, language=entry.language, prompt=prompt, terms=entry.terms, source_version=info.source_version
+        )
         resumed = time.perf_counter()
     info.decode_s += time.perf_counter() - resumed
     yield info

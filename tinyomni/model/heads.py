@@ -1,4 +1,4 @@
-"""Builds each network when a request first needs it, and says which head serves a request."""
+"""Builds each network when a request first needs it."""
 
 from collections.abc import Callable, Sequence
 from copy import deepcopy
@@ -13,33 +13,42 @@ from transformers import (
     WhisperForConditionalGeneration,
 )
 
-from tinyomni.model.head import Head
 from tinyomni.model.hub.checkpoint import Checkpoint
 from tinyomni.model.hub.choice import ModelChoice
+from tinyomni.model.hub.defaults import Precision
 from tinyomni.model.loading import load_pretrained
 from tinyomni.model.nn.linear import Module
 from tinyomni.model.nn.placement import Placement
+from tinyomni.model.speech.parakeet import Parakeet, parakeet_placement
 from tinyomni.model.speech.projector import load_projection
 from tinyomni.model.speech.whisper_encoder import WhisperEncoder
 from tinyomni.model.speech.whisper_head import WhisperHead
 from tinyomni.model.vlm.backbone import Backbone
 from tinyomni.model.vlm.qwen import Qwen
 from tinyomni.model.vlm.smolvlm import SmolVLM
-from tinyomni.records.request import Request, Speech
+from tinyomni.records.request import Speech
 
 _BACKBONES: dict[str, type[Qwen] | type[SmolVLM]] = {"qwen3_5": Qwen, "smolvlm": SmolVLM}
 
 
 class Heads:
-    def __init__(self, choice: ModelChoice, on: Placement, thin_padding: bool = False) -> None:
-        self.choice, self.on, self.thin_padding = choice, on, thin_padding
+    def __init__(
+        self, choice: ModelChoice, on: Placement, thin_padding: bool = False, parakeet_on: Placement | None = None
+    ) -> None:
+        self.choice, self.on, self.thin_padding, self.parakeet_on = choice, on, thin_padding, parakeet_on or on
 
-    def serving(self, request: Request) -> Head:
-        return self.whisper if request.for_whisper else self.backbone
+    @classmethod
+    def best(cls, choice: ModelChoice, precision: Precision, thin_padding: bool) -> "Heads":
+        return cls(choice, Placement.best(precision), thin_padding, parakeet_placement(precision))
+
+    @cached_property
+    def parakeet(self) -> Parakeet:
+        assert self.choice.parakeet is not None
+        return Parakeet(self.choice.parakeet, self.parakeet_on)
 
     @cached_property
     def backbone(self) -> Backbone:
-        backbone, model = load_backbone(self.choice.backbone, hears := self.choice.asr == "fused", self.on)
+        backbone, model = load_backbone(self.choice.backbone, hears := self.choice.head.uses_backbone, self.on)
         backbone.encode_audio = self._encode_audio if hears else None
         backbone.take(model)
         return backbone

@@ -64,13 +64,12 @@ class ModelActor:
         from tinyomni.engine.runner import Runner
         from tinyomni.model.heads import Heads
         from tinyomni.model.loading import quiet_transformers
-        from tinyomni.model.nn.placement import Placement
 
         quiet_transformers()
         torch.set_num_threads(pools.threads)
         self.is_alone = is_alone
-        self.name, self.settings, self.on = secrets.token_hex(8), settings, Placement.best(settings.precision)
-        heads = Heads(settings.choice, self.on, settings.thin_padding)
+        heads = Heads.best(settings.choice, settings.precision, settings.thin_padding)
+        self.name, self.settings, self.on = secrets.token_hex(8), settings, heads.on
         self.runner = Runner(heads, Limits.suited_to(self.on.device, pools.models_per_gpu))
         self.warnings: SimpleQueue[logging.LogRecord] = SimpleQueue()
         logging.getLogger("tinyomni").addHandler(QueueHandler(self.warnings))

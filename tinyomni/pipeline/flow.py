@@ -134,9 +134,11 @@ class Flow:
         ):
             self.summary.deferred += 1
             return
-        row = make_row(task.entry, results, info, self.settings.choice)
+        row = make_row(task.entry, results, info, self.settings.choice, self.settings.terms.digest)
         self.writer.add(task, row)
         self.summary.add(row)
+        self.summary.heard_s += sum(result.length_s for result in results if result.role == "speech")
+        self.summary.sent_on_s += sum(result.sent_on_s for result in results)
         if not task.is_retry:
             is_files_fault = not info.is_transient and not any(result.error for result in results)
             self.breaker.note(row["uri"], None if is_files_fault else row["error"])
@@ -149,7 +151,7 @@ class Flow:
 
 def _check_new_checkpoint(settings: ResolvedSettings, pools: Pools) -> None:
     record = Record(settings.choice, settings.precision, bool(pools.model_gpus))
-    if settings.choice.asr != "fused" or record.exists():
+    if not settings.choice.head.uses_backbone or record.exists():
         return
     say("This checkpoint is new here: checking the engine against transformers (a few minutes on a CPU).")
     # On a model actor's hardware, and in a process that ends and so frees its memory.

@@ -53,6 +53,9 @@ class Summary:
     planned: dict[str, int] = field(default_factory=dict)  # files to do, by reason
     preview: list[str] | None = None  # what a dry run found
     media_s: float = 0.0
+    heard_s: float = 0.0  # of sound that the speech head was given
+    sent_on_s: float = 0.0  # of that, to the cascade's Whisper
+    is_cascade: bool = False
     elapsed_s: float = 0.0
     too_many_errors: bool = False
     devices: set[str] = field(default_factory=set)
@@ -82,6 +85,8 @@ class Summary:
                 rate = self.media_s / self.elapsed_s
                 lines.append(f"Media: {clock(self.media_s)}, at {rate:,.1f}× real time with start-up.")
             lines.append(f"Model: {self.model}" + (f" on {', '.join(sorted(self.devices))}" if self.devices else ""))
+            if self.is_cascade and self.heard_s:
+                lines.append(f"Sent on to Whisper: {self.sent_on_s / self.heard_s:.0%} of the seconds that were heard.")
             if self.workload and self.workload.model_s:
                 lines.append(str(self.workload))
         if self.already_done:

@@ -16,6 +16,7 @@ from tinyomni.display import clock, count
 from tinyomni.options import flag
 from tinyomni.plan.pruning import vanished_rows
 from tinyomni.plan.staleness import Staleness, filled_columns, roles_of
+from tinyomni.plan.terms import ids_near_new_terms
 from tinyomni.records.entry import SOURCE_COLUMNS
 from tinyomni.records.task import FileTask, StoredRow
 from tinyomni.records.units import Role
@@ -26,6 +27,7 @@ REASONS = {
     "new": "new",
     "changed": "changed since it was done",
     "stale": "made with other settings",
+    "terms": "has words near a new term",
     "transient": "could not be read last time",
     "failed": "failed before",
 }
@@ -85,6 +87,11 @@ def make_plan(parts: Parts, found: InputSet, settings: ResolvedSettings, job: Jo
     known = (entries[id_].location for table in tables.values() for id_ in table["id"].to_pylist() if id_ in entries)
     versions = current_versions(location for location in known if location not in found.versions)
     versions |= found.versions
+    near_terms = (
+        set(ids_near_new_terms(parts, dict(zip(names, masks, strict=True)), entries, settings))
+        if job.redo_stale
+        else set()
+    )
     seen: set[str] = set()
     strays: dict[str, str] = {}
     for name, table in tables.items():
@@ -112,6 +119,9 @@ def make_plan(parts: Parts, found: InputSet, settings: ResolvedSettings, job: Jo
                 reason = "changed"
             else:
                 reason = "failed" if job.retry_failed and status != "ok" else "stale" if is_stale else None
+            if near_terms and id_ in near_terms and now != ABSENT and reason in (None, "stale"):
+                keeps_scenes = kind == "video" and (kept_role == "scene" or not is_stale)
+                reason, kept_role = reason or "terms", "scene" if keeps_scenes else None
             if reason is None:
                 plan.done += 1
                 plan.failed_kept += status != "ok"
@@ -119,7 +129,7 @@ def make_plan(parts: Parts, found: InputSet, settings: ResolvedSettings, job: Jo
                     plan.unreachable.add(id_)
                 continue
             plan.stale_s += (duration_s or 0) if reason == "stale" else 0
-            kept_role = kept_role if reason == "stale" and status == "ok" else None
+            kept_role = kept_role if reason in ("stale", "terms") and status == "ok" else None
             task = FileTask(entry, StoredRow(name, status, version), kept_role, reason in ("transient", "failed"))
             plan.by_reason[reason].append(task)
     plan.by_reason["new"] = [FileTask(entry) for entry in entries.values() if entry.id not in seen]

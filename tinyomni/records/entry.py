@@ -17,6 +17,7 @@ class Entry(NamedTuple):  # a job may have millions, and a dataclass is slower t
     language: str | None
     prompt: str | None
     metadata: dict[str, str]
+    terms: tuple[str, ...] = ()  # for this row alone, beside the glossary
 
     def __repr__(self) -> str:
         return f"Entry({self.id!r})"

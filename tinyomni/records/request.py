@@ -1,9 +1,13 @@
 """What the model is asked, and what it answers. Plain data that travels between processes."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 import numpy as np
+
+HeadName = Literal["fused", "whisper", "parakeet"]
+Features = Literal["whisper", "parakeet"]  # the kinds of mel
 
 SAMPLE_RATE = 16_000
 MEL_FRAMES = 3000  # Whisper's encoder always hears 30 s
@@ -11,7 +15,7 @@ MEL_FRAMES = 3000  # Whisper's encoder always hears 30 s
 
 @dataclass(frozen=True, eq=False)
 class Speech:
-    # float32 [bins, frames]. The last column repeats up to MEL_FRAMES, so padding is not shipped.
+    # float32 [bins, frames]. For Whisper, the last column repeats up to MEL_FRAMES, so padding is not shipped.
     mel: np.ndarray
     is_reused: bool = False  # several requests hear it, so its features are kept for as long as it lives
 
@@ -30,14 +34,28 @@ class Clip:
 Media = Speech | Picture | Clip
 
 
+class Spelling(NamedTuple):
+    """A glossary's term, as another reading of some words."""
+
+    first: int
+    last: int  # the word after them
+    term: str
+    text: str  # the term, with their space and punctuation
+    log_odds: float  # of the term against those words, before the sound is weighed
+
+
 @dataclass(frozen=True, eq=False)
 class Request:
     parts: tuple[Media | str, ...]  # in prompt order
     max_tokens: int
-    language: str | None = None  # what Whisper's head should expect
+    language: str | None = None  # what Whisper must write; None for the one that it finds likeliest
     exact_length: bool = False  # produce max_tokens whatever they are: for timing and comparing
-    for_whisper: bool = False  # with max_tokens 0, it gives only the language and the no-speech probability
+    # "fused" is the backbone, which also writes captions. With max_tokens 0, Whisper only names the language.
+    head: HeadName = "fused"
     align: tuple[str, ...] = ()  # words that Whisper is to find in the sound, instead of transcribing it
+    terms: tuple[str, ...] = ()  # names that Whisper is to expect
+    spellings: Callable[[str], list[Spelling]] | None = None  # gives other readings of its text, for Parakeet to weigh
+    min_tokens: int = 0  # before which it may not stop
     no_repeats: bool = False  # forbid any run of tokens that has occurred already
 
     @property
@@ -61,9 +79,9 @@ class Result:
     error: str | None = None
     logprobs: tuple[tuple[int, float], ...] = ()  # each token's, after its last byte's offset in the text
     no_speech: float = 0.0
-    rival_language: float = 0.0  # the probability of the likeliest language that is not akin to the chosen one
+    languages: tuple[tuple[str, float], ...] = ()  # the likeliest by the sound alone, with their probabilities
+    token_frames: tuple[tuple[int, int], ...] = ()  # where the head knows them: each token's first and next, of 20 ms
     alignment: Alignment | None = None
-    second_opinion: str | None = None  # what Whisper's head made of the same sound
 
 
 # Asks the model one thing after another, and returns what it concludes.

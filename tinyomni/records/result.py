@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
+from tinyomni.records.request import HeadName
 from tinyomni.records.units import Gap, Role, Unit
 from tinyomni.records.window import FRAME_S, Window
 
@@ -26,6 +27,7 @@ class Segment:
     flags: tuple[str, ...] = ()
     words: tuple[Word, ...] | None = None
     second_opinion: tuple[str, float] | None = None  # another head's text, and how well it agrees
+    head: HeadName | None = None  # that wrote it; None for a caption
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class UnitResult:
     segments: tuple[Segment, ...] = ()
     gaps: tuple[Gap, ...] = ()  # only those with another reason than that nobody speaks
     error: str | None = None
+    sent_on_s: float = 0.0  # of its sound, to the cascade's Whisper
     # `for_unit` fills in the rest.
     role: Role = "speech"
     start: float = 0.0
@@ -42,7 +45,8 @@ class UnitResult:
 
     def __add__(self, other: Self) -> Self:
         segments, gaps = self.segments + other.segments, self.gaps + other.gaps
-        return replace(self, segments=segments, gaps=gaps, error=self.error or other.error)
+        error, sent_on_s = self.error or other.error, self.sent_on_s + other.sent_on_s
+        return replace(self, segments=segments, gaps=gaps, error=error, sent_on_s=sent_on_s)
 
     def for_unit(self, unit: Unit) -> Self:
         length_s = len(unit.media) * FRAME_S if isinstance(unit.media, Window) else unit.end - unit.start

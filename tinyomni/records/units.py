@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from tinyomni.records.geometry import Geometry
-from tinyomni.records.request import SAMPLE_RATE, Clip, Picture, Speech
+from tinyomni.records.request import SAMPLE_RATE, Clip, Features, Picture, Speech
 from tinyomni.records.window import Window
 
 Kind = Literal["audio", "image", "video"]
@@ -28,6 +28,7 @@ class DecodeSettings:
     storage_options: dict[str, Any] = field(default_factory=dict, repr=False)
     sound: Literal["windows", "samples", "none"] = "windows"  # the other two are for copying media out
     footage: bool = True
+    features: Features = "whisper"  # the kind of mel that the first head takes
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,8 +59,9 @@ class Unit:
     )
     start: float = 0.0  # seconds on the player's clock
     end: float = 0.0
-    language: str | None = None  # these two are the manifest's
+    language: str | None = None  # these three are the manifest's
     prompt: str | None = None
+    terms: tuple[str, ...] = ()
     source_version: str | None = None
 
 

@@ -1,12 +1,11 @@
 """A window of sound: frames of 20 ms, not always from one stretch of the recording."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from tinyomni.records.request import MEL_FRAMES
-
-FRAME_S = 0.02
+FRAME_S, FRAME = 0.02, 320  # and its samples
 FAINT_VOICE, SURE_VOICE = 0.2, 0.5
 _PAUSE_FRAMES = 20  # longer than the closure of a consonant
 _JOIN_BONUS, _LATENESS_BONUS, _COST_OF_A_BEL = 0.5, 0.15, 0.1
@@ -14,9 +13,20 @@ _JOIN_BONUS, _LATENESS_BONUS, _COST_OF_A_BEL = 0.5, 0.15, 0.1
 
 @dataclass(frozen=True, eq=False)
 class Window:
-    mel: np.ndarray  # as in Speech: two columns a frame, then padding
+    levels: np.ndarray  # int16 [frames, FRAME]
+    step: float  # the size of one level, which spreads the window's own range over all 16 bits
     voice: np.ndarray  # for each frame, the probability that someone speaks
     times: np.ndarray  # each frame's start on the player's clock
+    mel: np.ndarray | None = None  # for the first head, where the decoder has made it
+
+    @classmethod
+    def of(cls, frames: np.ndarray, voice: np.ndarray, times: np.ndarray, mel: np.ndarray | None = None) -> "Window":
+        step = float(np.abs(frames).max()) / 32767 or 1.0
+        return cls((frames / step).round().astype(np.int16), step, voice, times, mel)
+
+    @property
+    def samples(self) -> np.ndarray:
+        return self.levels.ravel() * np.float32(self.step)
 
     def __len__(self) -> int:
         return len(self.times)
@@ -35,15 +45,18 @@ class Window:
         return any(end - start >= _PAUSE_FRAMES for start, end in runs(middle < SURE_VOICE))
 
     def halves(self) -> tuple["Window", "Window"]:
-        bels = 4 * self.mel[:, : 2 * len(self) : 2].max(0)
-        cut = best_pause(self.voice, bels, self.times, len(self) // 4, 3 * len(self) // 4)
+        cut = self.pause_between(len(self) // 4, 3 * len(self) // 4)
         return self.part(0, cut), self.part(cut, len(self))
 
+    def pause_between(self, first: int, last: int) -> int:
+        return best_pause(self.voice, self._bels, self.times, min(first, last), last)
+
+    @cached_property
+    def _bels(self) -> np.ndarray:
+        return np.log10(self.levels.var(1) + 1)
+
     def part(self, start: int, end: int) -> "Window":
-        mel = self.mel[:, 2 * start : 2 * end]
-        padding = max(float(mel.max()) - 2, -1.5)  # the floor of Whisper's scale
-        padded = np.pad(mel.clip(padding), ((0, 0), (0, 1)), constant_values=padding)[:, :MEL_FRAMES]
-        return Window(padded, self.voice[start:end], self.times[start:end])
+        return Window(self.levels[start:end], self.step, self.voice[start:end], self.times[start:end])
 
 
 def joins(times: np.ndarray) -> np.ndarray:

@@ -9,10 +9,15 @@ from tinyomni.records.result import Segment, UnitResult, Word
 from tinyomni.records.units import Gap, MediaInfo
 from tinyomni.rows.timeline import build_timeline
 
-ROLE_COLUMNS = {"speech": ("transcript", "segments", "gaps", "second_opinions"), "scene": ("caption", "scenes")}
+ROLE_COLUMNS = {
+    "speech": ("transcript", "segments", "gaps", "second_opinions", "glossary", "terms"),
+    "scene": ("caption", "scenes"),
+}
 
 
-def make_row(entry: Entry, results: Sequence[UnitResult], info: MediaInfo, model: ModelChoice) -> dict[str, Any]:
+def make_row(
+    entry: Entry, results: Sequence[UnitResult], info: MediaInfo, model: ModelChoice, glossary: str | None = None
+) -> dict[str, Any]:
     errors = [result.error for result in results if result.error]
     problems = list(dict.fromkeys(info.problems + errors))
     has_results = info.kind and len(errors) < len(results) and not info.is_transient
@@ -39,9 +44,13 @@ def make_row(entry: Entry, results: Sequence[UnitResult], info: MediaInfo, model
         return row
     if info.sound is not None:
         row |= _speech([result for result in results if result.role == "speech"], info)
+        if model.head.takes_glossary:
+            row |= {"glossary": glossary, "terms": list(entry.terms) or None}
+        elif entry.terms:
+            info.flags.append("glossary_unused")
     if info.kind != "audio":
         row |= _captions([result for result in results if result.role != "speech"])
-    if entry.prompt and info.kind == "audio" and model.asr == "whisper":
+    if entry.prompt and info.kind == "audio" and not model.head.uses_backbone:
         info.flags.append("prompt_unused")
     return with_quality(row | {"flags": info.flags})
 
@@ -73,7 +82,8 @@ def _speech(transcripts: Sequence[UnitResult], info: MediaInfo) -> dict[str, Any
 
 def _segment(segment: Segment) -> dict[str, Any]:
     words = segment.words and [_times(word) | {"text": word.text} for word in segment.words]
-    return _times(segment) | {"text": segment.text, "language": segment.language, "words": words} | _quality(segment)
+    own = {"text": segment.text, "language": segment.language, "words": words, "head": segment.head}
+    return _times(segment) | own | _quality(segment)
 
 
 def _captions(results: Sequence[UnitResult]) -> dict[str, Any]:

@@ -12,7 +12,7 @@ DEFAULTS = {
     "window_s": {"fused": 10.0, "whisper": 30.0},
     "word_times": False,
     "second_opinion": False,
-    "thin_padding": False,
+    "thin_padding": {"fused": False, "whisper": False},
     "speech_prompt": "Transcribe el siguiente audio en español:\n",
     "max_speech_tokens": {"a second": 12, "at least": 128},
     "image_prompt": {"qwen3_5": "Describe esta imagen en español.", "smolvlm": "Describe this image in one sentence."},

@@ -8,12 +8,13 @@ from tinyomni.errors import UsageError
 from tinyomni.storage.errors import storage_errors
 from tinyomni.storage.folder import STAGING
 from tinyomni.storage.lock import LEASES, LOCK, exclusive
+from tinyomni.store.glossaries import GLOSSARIES
 from tinyomni.store.parts import Parts, parts_among
 from tinyomni.store.pins import PINS
 from tinyomni.store.runs import RUNS
 from tinyomni.store.saved_units import UNITS
 
-_OURS = (PINS, RUNS, UNITS, LOCK, LEASES, STAGING)
+_OURS = (PINS, GLOSSARIES, RUNS, UNITS, LOCK, LEASES, STAGING)
 
 
 def require_own(parts: Parts) -> None:

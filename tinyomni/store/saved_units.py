@@ -40,6 +40,7 @@ class SavedSegment(_Span):
     flags: list[str] = []
     words: list[SavedWord] | None = None
     second_opinion: tuple[str, float] | None = None
+    head: str | None = None
 
 
 class SavedUnit(_Span):
@@ -48,6 +49,7 @@ class SavedUnit(_Span):
     source_version: str | None
     segments: list[SavedSegment]
     gaps: list[SavedGap] = []
+    sent_on_s: float = 0.0
 
     def result(self) -> UnitResult:
         return _UNIT_RESULT.validate_python(self.model_dump())

@@ -13,6 +13,7 @@ _TEXT, _NUMBER, _FLAGS = pa.string(), pa.float64(), pa.list_(pa.string())
 _RANGE = [("start", _NUMBER), ("end", _NUMBER)]
 _QUALITY = [("confidence", _NUMBER), ("flags", _FLAGS)]
 _WORDS = pa.list_(pa.struct([*_RANGE, ("text", _TEXT)]))
+_SEGMENT = [*_RANGE, ("text", _TEXT), ("language", _TEXT), *_QUALITY, ("words", _WORDS), ("head", _TEXT)]
 
 SCHEMA = pa.schema(
     [
@@ -29,10 +30,7 @@ SCHEMA = pa.schema(
         ("transcript", _TEXT),
         ("caption", _TEXT),
         ("confidence", _NUMBER),
-        (
-            "segments",
-            pa.list_(pa.struct([*_RANGE, ("text", _TEXT), ("language", _TEXT), *_QUALITY, ("words", _WORDS)])),
-        ),
+        ("segments", pa.list_(pa.struct(_SEGMENT))),
         ("scenes", pa.list_(pa.struct([*_RANGE, ("caption", _TEXT), *_QUALITY]))),
         ("pages", pa.list_(pa.struct([("page", pa.int32()), ("caption", _TEXT), *_QUALITY]))),
         ("gaps", pa.list_(pa.struct([*_RANGE, ("reason", _TEXT)]))),
@@ -49,5 +47,7 @@ SCHEMA = pa.schema(
         ("run_id", _TEXT),
         ("processed_at", pa.timestamp("us", "UTC")),
         ("second_opinions", pa.list_(pa.struct([("text", _TEXT), ("agreement", _NUMBER)]))),
+        ("glossary", _TEXT),
+        ("terms", pa.list_(_TEXT)),
     ]
 )

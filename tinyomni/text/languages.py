@@ -1,9 +1,19 @@
-"""A language as people write it (ES, es-MX, spa, Spanish, inglés), to Whisper's code for it."""
+"""Languages by Whisper's codes: how people write them (ES, es-MX, spa, inglés), and which sound alike."""
 
 import re
 from functools import cache
 
 _WHISPERS_OWN = {"nb": "no", "fil": "tl", "jv": "jw"}
+_RELATED_LANGUAGES = [
+    {"es", "pt", "gl", "ca", "it", "oc", "la", "eu", "el"},  # the last two only sound alike
+    {"da", "no", "nn", "sv"},
+    {"bs", "hr", "sr", "sl"},
+    {"be", "ru", "uk"},
+    {"cs", "sk"},
+    {"af", "nl"},
+    {"hi", "ur"},
+    {"id", "ms"},
+]
 
 
 @cache
@@ -24,3 +34,8 @@ def _codes() -> dict[str, str]:
     codes |= {name.lower(): str(code) for speaker in ("es", "en") for code, name in Locale(speaker).languages.items()}
     codes |= {alias: str(code) for alias, code in get_global("language_aliases").items() if len(alias) == 3}
     return {name: code.partition("_")[0] for name, code in codes.items()} | {"castellano": "es"}
+
+
+def relatives(language: str) -> set[str]:
+    """The language, and those that are easily taken for it."""
+    return next((group for group in _RELATED_LANGUAGES if language in group), {language})

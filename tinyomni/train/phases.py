@@ -49,7 +49,7 @@ class Training:
         self.choice = choice = settings.choice
         self.state = PartialState(cpu=not torch.cuda.is_available())
         set_seed(config.seed)
-        self.is_new = config.phase == "align" and choice.asr != "fused"
+        self.is_new = config.phase == "align" and not choice.head.uses_backbone
         projector = self._projector()
         if self.state.is_main_process:
             workspace.stage(choice.backbone, hears=projector is not None)
@@ -60,7 +60,7 @@ class Training:
         config, choice = self.config, self.choice
         if self.is_new:
             return new_projector(choice, config.shape or "compact", config.stack, config.hidden)
-        return None if choice.asr != "fused" else load_own(choice) if choice.projector else converted(choice)[0]
+        return None if not choice.head.uses_backbone else load_own(choice) if choice.projector else converted(choice)[0]
 
     def run(self, examples: list[Example], held_out_examples: list[Example]) -> dict[str, Any]:
         config, workspace = self.config, self.workspace

@@ -60,7 +60,10 @@ class Requests:
             raise MediaError(f"it has no {'speech' if 'speech' in roles else 'picture'}")
         media = units[0].media
         assert isinstance(media, Window | Picture | Clip)
-        return Speech(media.mel) if isinstance(media, Window) else media
+        if not isinstance(media, Window):
+            return media
+        assert media.mel is not None
+        return Speech(media.mel)
 
     def _scene(self, example: Example) -> tuple[Media | str, ...]:
         settings, (start, end) = self.decoding, example.span

@@ -6,6 +6,7 @@ from typing import Any
 from tinyomni.display import say
 from tinyomni.errors import JobError, UsageError
 from tinyomni.model.hub.checkpoint import PROJECTOR_CODE
+from tinyomni.model.hub.choice import is_meant_to_hear
 from tinyomni.model.hub.projector_config import ProjectorConfig
 from tinyomni.settings import ResolvedSettings, Settings
 from tinyomni.storage.locations import storage_options
@@ -55,10 +56,10 @@ def _require_extra() -> None:
 def _base(config: TrainConfig) -> ResolvedSettings:
     """Its `asr` is fused if its projector is to be kept. `align` keeps only ours, and only if no shape is asked for."""
     options = config.model_dump(include={"whisper", "trust_remote_code", "storage_options"}) | {"model": config.base}
-    if config.phase == "align":
-        plain = Settings.parse(options | {"asr": "whisper"}).resolve()
-        if config.shape or config.stack or config.hidden or ProjectorConfig.of(plain.choice.backbone) is None:
-            return plain
+    plain = Settings.parse(options | {"asr": "whisper"}).resolve()
+    wants_new = config.shape or config.stack or config.hidden or ProjectorConfig.of(plain.choice.backbone) is None
+    if (config.phase == "align" and wants_new) or not is_meant_to_hear(plain.choice.backbone):
+        return plain
     return Settings.parse(options).resolve()
 
 

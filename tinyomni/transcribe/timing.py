@@ -1,13 +1,13 @@
-"""Places a window's words on its frames, from Whisper's alignment scores and the pauses in the voice."""
+"""Places a window's words on its frames, from the head's own times or Whisper's alignment, and the pauses."""
 
 from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
 
-from tinyomni.records.request import Alignment
+from tinyomni.records.request import Alignment, Result
 from tinyomni.records.window import FAINT_VOICE, SURE_VOICE, Window, joins, runs
-from tinyomni.text.sentences import sentence_ends
+from tinyomni.text.sentences import sentence_ends, tokens_by_word
 
 _CLEAR_PAUSE_S, _UTTERANCE_FRAMES = 0.4, 20
 _PAUSE_FRAMES, _MARGIN_FRAMES, _BLIP_FRAMES = 12, 2, 10
@@ -27,6 +27,23 @@ def place_words(window: Window, words: Sequence[str], alignment: Alignment | Non
     shares = (frames[start : max(end, start + 1)] for start, end in pairwise(bounds))
     openers = {start for start in (0, *sentence_ends(words)[:-1]) if words[start][-1].isalnum()}
     return [_main_part(window, share, fits[index], index in openers) for index, share in enumerate(shares)]
+
+
+def place_by_tokens(window: Window, result: Result) -> list[np.ndarray]:
+    """Each word's frames, from a head that times its own tokens."""
+    text, offsets = result.text.encode(), [0, *(max(0, offset) for offset, _ in result.logprobs)]
+    spans: list[tuple[int, int]] = []
+    for tokens in tokens_by_word(result.text, result.logprobs):
+        # Punctuation is written long after its word has ended.
+        spoken = [t for t in tokens if any(map(str.isalnum, text[offsets[t] : offsets[t + 1]].decode(errors="ignore")))]
+        own = [result.token_frames[token] for token in spoken or tokens] or [(0, 0)]
+        start = max(own[0][0], spans[-1][0] + 1 if spans else 0)
+        spans.append((min(start, len(window) - 1), own[-1][1]))
+    limits = [*(start for start, _ in spans[1:]), len(window)]
+    shares = (
+        np.arange(start, max(start + 1, min(end, limit))) for (start, end), limit in zip(spans, limits, strict=False)
+    )
+    return [_main_part(window, share, window.voice, leads_on=False) for share in shares]
 
 
 def _spoken_frames(window: Window, characters: int) -> np.ndarray:

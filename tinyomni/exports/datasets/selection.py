@@ -14,6 +14,7 @@ from tinyomni.exports.config import ExportConfig
 from tinyomni.media.replay import REPLAY_COLUMNS
 from tinyomni.media.video.scenes import MAX_SCENE_S
 from tinyomni.model.hub.defaults import AV_PROMPT, FUSED_LANGUAGE, SPEECH_PROMPT, VIDEO_PROMPT
+from tinyomni.model.hub.speech_heads import FIRST_HEADS
 from tinyomni.store.columns import tally, unnest, with_columns
 from tinyomni.store.parts import settings_of
 from tinyomni.store.reading import scan
@@ -89,8 +90,8 @@ class Selection:
         """The filters that hold for every kind."""
         config, rows = self.config, parts["row"]
         own_prompts = table["prompt"]
-        if kind == "audio":  # a video's prompt is about its pictures, and Whisper's head takes none
-            is_asked = pc.and_(pc.equal(table["kind"], "audio"), settings_of(table)["asr"] == "fused")
+        if kind == "audio":  # a video's prompt is about its pictures, and only the fused head takes one
+            is_asked = pc.and_(pc.equal(table["kind"], "audio"), FIRST_HEADS[settings_of(table)["asr"]].uses_backbone)
             own_prompts = pc.if_else(is_asked, own_prompts, None)
         columns = {
             "kind": pa.repeat(kind, len(parts)),

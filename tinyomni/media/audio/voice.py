@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-FRAME = 320  # samples in 20 ms
+from tinyomni.records.window import FRAME
+
 BLOCK = 2560  # holds whole frames, both ours and the detector's
 _STEP, _CONTEXT = 512, 64
 

@@ -1,14 +1,13 @@
 """Packs a stream of sound into the model's windows. Silence is left out, and sound without a voice is kept apart."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from tinyomni.media.audio.mel import log_mel
-from tinyomni.media.audio.voice import BLOCK, FRAME, VoiceDetector
+from tinyomni.media.audio.voice import BLOCK, VoiceDetector
 from tinyomni.records.request import SAMPLE_RATE
 from tinyomni.records.units import Gap, Sound, Unit
-from tinyomni.records.window import FAINT_VOICE, FRAME_S, Window, best_pause, runs
+from tinyomni.records.window import FAINT_VOICE, FRAME, FRAME_S, Window, best_pause, runs
 
 _FRAMES = np.dtype([("samples", "f4", FRAME), ("voice", "f4"), ("bels", "f4"), ("time", "f8")])
 _SILENT, _VOICELESS, _SPEECH = range(3)
@@ -22,8 +21,8 @@ _LOOKAROUND = _SHORTEST_VOICELESS + 2 * _MARGIN
 class Windows:
     """Holds little more than one window of each kind."""
 
-    def __init__(self, window_s: float, mel_bins: int, gaps: list[Gap]) -> None:
-        self.limit, self.mel_bins, self.gaps = round(window_s / FRAME_S), mel_bins, gaps
+    def __init__(self, window_s: float, make_mel: Callable[[np.ndarray], np.ndarray], gaps: list[Gap]) -> None:
+        self.limit, self.make_mel, self.gaps = round(window_s / FRAME_S), make_mel, gaps
         self._begin()
 
     def _begin(self) -> None:
@@ -87,8 +86,8 @@ class Windows:
         if count < _SHORTEST_WORD:
             self._note_gap(frames, "too_short")
             return
-        mel = log_mel(frames["samples"].ravel(), self.mel_bins)
-        window = Window(mel, frames["voice"].copy(), frames["time"].copy())
+        mel = self.make_mel(frames["samples"].ravel())
+        window = Window.of(frames["samples"], frames["voice"].copy(), frames["time"].copy(), mel)
         yield Unit("speech", window, float(window.times[0]), float(window.times[-1]) + FRAME_S)
 
     def _note_gap(self, frames: np.ndarray, reason: str) -> None:

@@ -5,21 +5,28 @@ A default that depends on the case is a table. An output stores these tables, so
 
 from typing import Literal
 
-Asr = Literal["fused", "whisper"]
+Asr = Literal["fused", "whisper", "cascade"]
 Precision = Literal["auto", "fp32", "bf16", "int8"]
 type ByCase[T] = T | dict[str, T]
 
 MODEL = "tinyomni-es"
 ALIASES = {MODEL: "RamsesCamas/TinyOmni-ES-0.8B", "lite": "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"}
 FAMILIES = ("qwen3_5", "smolvlm")
-ASR: dict[str, Asr] = {"with a projector": "fused", "without": "whisper"}
-WHISPER = {"fused": "openai/whisper-small", "whisper": "openai/whisper-small"}
+ASR: dict[str, Asr] = {"with a projector": "fused", "without": "cascade"}
+WHISPER = {
+    "fused": "openai/whisper-small",
+    "whisper": "openai/whisper-small",
+    "cascade": "openai/whisper-large-v3-turbo",
+    "cascade for lite": "openai/whisper-small",
+}
+PARAKEET = "nvidia/parakeet-tdt-0.6b-v3"
+THIN_PADDING = {"fused": False, "whisper": False, "cascade": True}  # the cascade sends Whisper short stretches
 
 AUDIO_START, AUDIO_PAD, AUDIO_END = "<|audio_start|>", "<|audio_pad|>", "<|audio_end|>"
 SPEECH_PROMPT = "Transcribe el siguiente audio en español:\n"
 FUSED_LANGUAGE = "es"
 # The published projector was trained on single sentences, and may drop words from longer speech.
-WINDOW_S = {"fused": 10.0, "whisper": 30.0}
+WINDOW_S = {"fused": 10.0, "whisper": 30.0, "cascade": 30.0}
 SPEECH_TOKENS = {"a second": 12, "at least": 128}  # twice what fast Spanish needs; the model card's limit
 
 AV_PROMPT = "Describe en español lo que se ve y se oye en este video."

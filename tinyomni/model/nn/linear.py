@@ -1,8 +1,7 @@
 """Projections, which are most of the arithmetic: plain, prepacked for oneDNN, or in int8."""
 
-import math
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import torch
@@ -24,8 +23,6 @@ _ACTIVATIONS: dict[str | None, tuple[Projection, str, str]] = {
 }
 _TYPICAL_ROWS = 256  # guides oneDNN's choice of weight layout
 _MIN_INT8_OUTPUTS = 64  # narrower layers cost nothing, and DeltaNet's set its decay
-_ROWS_AT_ONCE = 4096  # of a weight, while it is quantized
-_MIXED_CHANNELS = 64
 
 
 class Linear:
@@ -74,44 +71,7 @@ def _prepacked(weight: Tensor, bias: Tensor | None, activation: str | None) -> P
 
 
 def _int8(weight: Tensor, bias: Tensor | None, activation: str | None) -> Projection:
-    """Each output's weights and each row of the input have their own scale, so no row coarsens its batch mates."""
-    # Without VNNI, pairs of products are summed in 16 bits, which full-range weights would overflow.
-    top = 127 if torch.cpu._is_vnni_supported() else 63
-    levels, scales, offsets = [], [], []
-    for rows in (_mixed(some.float()) for some in weight.split(_ROWS_AT_ONCE)):
-        scales.append(_largest(rows) / top)
-        levels.append((rows / scales[-1]).round_().to(torch.int8))
-        offsets.append(-128 * scales[-1] * levels[-1].sum(1, keepdim=True))  # undoes the input's shift to unsigned
-    packed = torch.ops.onednn.qlinear_prepack(torch.cat(levels), [_TYPICAL_ROWS, weight.shape[1]])
-    scale, offset = torch.cat(scales).flatten(), torch.cat(offsets).flatten()
-    zero_points, shift = torch.zeros(len(scale), dtype=torch.long), torch.tensor(128.5)
-    activate = _ACTIVATIONS[activation][0]
+    from tinyomni.model.nn.int8 import Int8Projection  # Numba is slow to import, and a GPU host may lack it
 
-    def project(x: Tensor) -> Tensor:
-        x = _mixed(x)
-        step = _largest(x) / 127
-        unsigned = torch.addcmul(shift, x, step.reciprocal()).to(torch.uint8)
-        out = torch.ops.onednn.qlinear_pointwise.default(
-            unsigned, 1.0, 0, packed, scale, zero_points, offset, 1.0, 0, x.dtype, "none", [], ""
-        )
-        step = step.to(x.dtype)
-        return activate(out.mul_(step) if bias is None else torch.addcmul(bias, out, step, out=out))
-
-    return project
-
-
-def _mixed(rows: Tensor) -> Tensor:
-    """Spreads out outliers, which would set the scale and crush the rest. Products of mixed rows stay the same."""
-    size = math.gcd(rows.shape[1], _MIXED_CHANNELS)
-    return (rows.reshape(-1, size) @ _hadamard(size, rows.dtype)).view(rows.shape)
-
-
-@cache
-def _hadamard(size: int, dtype: torch.dtype) -> Tensor:
-    signs = [[(-1) ** (row & column).bit_count() for column in range(size)] for row in range(size)]
-    return torch.tensor(signs, dtype=dtype) / math.sqrt(size)
-
-
-def _largest(rows: Tensor) -> Tensor:
-    """Each row's largest magnitude, in float32 and never zero."""
-    return torch.maximum(rows.amax(1, keepdim=True), -rows.amin(1, keepdim=True)).float().clamp_(min=1e-20)
+    project, activate = Int8Projection(weight, bias), _ACTIVATIONS[activation][0]
+    return lambda x: activate(project(x))

@@ -24,7 +24,7 @@ class Placement:
         device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         if precision == "int8" and (device.type != "cpu" or not torch.cpu._is_avx2_supported()):
             raise UsageError("--precision int8 is for x86 CPUs with AVX2. Leave it out on this hardware.")
-        bf16 = precision == "bf16" or (precision != "fp32" and _has_bf16(device))
+        bf16 = precision == "bf16" or (precision != "fp32" and has_bf16(device))
         return cls(device, torch.bfloat16 if bf16 else torch.float32, precision == "int8")
 
     def __str__(self) -> str:
@@ -65,7 +65,7 @@ def is_out_of_memory(error: Exception) -> bool:
     return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(sign in str(error) for sign in signs)
 
 
-def _has_bf16(device: torch.device) -> bool:
+def has_bf16(device: torch.device) -> bool:
     """Whether bf16 is native. Emulated, it is slower than fp32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)

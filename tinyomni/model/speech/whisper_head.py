@@ -1,9 +1,7 @@
 """Whisper's decoder as a head for the engine: it transcribes, names the language, and finds given words in time."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
 from itertools import accumulate
 from weakref import WeakKeyDictionary
 
@@ -25,18 +23,8 @@ from tinyomni.model.template import TemplateTokenizer
 from tinyomni.records.request import Alignment, Request, Result, Speech
 
 _PRELUDE = 3  # tokens before the text: the language, <|transcribe|>, <|notimestamps|>
-# Told the wrong language, Whisper translates. Another one wins if it is this many times likelier than the expected.
-_OTHER_LANGUAGE_ODDS, _RELATED_LANGUAGE_ODDS = 30, 1000
-_RELATED_LANGUAGES = [
-    {"es", "pt", "gl", "ca", "it", "oc", "la", "eu", "el"},  # the last two only sound alike
-    {"da", "no", "nn", "sv"},
-    {"bs", "hr", "sr", "sl"},
-    {"be", "ru", "uk"},
-    {"cs", "sk"},
-    {"af", "nl"},
-    {"hi", "ur"},
-    {"id", "ms"},
-]
+_MOST_TERM_TOKENS = 64
+_LIKELIEST = 5
 _SMOOTHED_FRAMES = 5
 
 
@@ -64,16 +52,6 @@ class WhisperHead(Head):
         allowed[_PRELUDE, generation.begin_suppress_tokens or []] = -torch.inf
         self.allowed = on.put(allowed, torch.float32)
         self.language_range = slice(min(self.languages), max(self.languages) + 1)
-        codes = [self.languages[token] for token in sorted(self.languages)]
-        self.unrelated = send([[other not in _relatives(code) for other in codes] for code in codes], on.device)
-        self.language_prior = cache(self._language_prior)
-
-    def _language_prior(self, expected: str) -> Tensor:
-        related, prior = _relatives(expected), torch.zeros(self.allowed.shape[1])
-        for language, token in self.language_tokens.items():
-            if language != expected:
-                prior[token] = -math.log(_RELATED_LANGUAGE_ODDS if language in related else _OTHER_LANGUAGE_ODDS)
-        return prior.to(self.allowed.device)
 
     def encode(self, requests: Sequence[Request]) -> list[Prompt]:
         windows = [part for request in requests for part in request.parts if isinstance(part, Speech)]
@@ -81,6 +59,9 @@ class WhisperHead(Head):
 
     def _prompt(self, request: Request, window: Speech, features: Tensor) -> Prompt:
         ids, attention = [self.start_token], None
+        if request.terms:  # as the text that came before, whose spelling Whisper follows
+            earlier = self.template.encode_text(f" {', '.join(request.terms)}.")
+            ids = [self.no_speech_token - 1, *earlier[:_MOST_TERM_TOKENS], *ids]
         if request.align:
             words = [self.template.encode_text(word) for word in (" " + request.align[0], *request.align[1:])]
             ids += [self.language_tokens[request.language or "es"], *self.task_tokens]
@@ -91,20 +72,17 @@ class WhisperHead(Head):
             self._alignments[request] = attention, list(accumulate(map(len, words[:-1]), initial=0))
         embeddings = self.decoder.embedding[send(ids, features.device)]
         positions = torch.arange(len(ids), device=features.device)[:, None].expand(-1, 3)
-        steps = _PRELUDE + request.max_tokens if request.max_tokens else 1
+        steps = min(_PRELUDE + request.max_tokens, self.decoder.context - len(ids)) if request.max_tokens else 1
         return Prompt(ids, embeddings, positions, len(ids), steps, Memory(features, attention))
 
     def choose(self, logits: Tensor, requests: Sequence[Request], steps: list[int]) -> tuple[Tensor, Tensor]:
         biased = logits + self.allowed[send([min(step, _PRELUDE + 1) for step in steps], logits.device)]
         for row in (row for row, step in enumerate(steps) if step == 0 and not requests[row].align):
-            no_speech, languages = (
-                logits[row].softmax(-1)[self.no_speech_token],
-                biased[row, self.language_range].softmax(-1),
-            )
-            if language := requests[row].language:
-                biased[row] += self.language_prior(language)
-            rivals = languages * self.unrelated.index_select(0, biased[row, self.language_range].argmax()[None])[0]
-            self._first_steps[requests[row]] = torch.stack([no_speech, rivals.max()])
+            request, no_speech = requests[row], logits[row].softmax(-1)[None, self.no_speech_token]
+            self._first_steps[request] = torch.cat([no_speech, biased[row, self.language_range].softmax(-1)])
+            if request.language:
+                biased[row] = -torch.inf
+                biased[row, self.language_tokens[request.language]] = 0
         return super().choose(biased, requests, steps)
 
     def read(self, request: Request, tokens: list[int], logprobs: list[float]) -> Result:
@@ -112,12 +90,10 @@ class WhisperHead(Head):
             attention, first_rows = self._alignments.pop(request)
             return Result(alignment=Alignment(_fit(attention[:, _PRELUDE:]).cpu().numpy(), first_rows))
         result = read_tokens(self.tokenizer, tokens[_PRELUDE:], logprobs[_PRELUDE:], self.stop_tokens)
-        no_speech, rival = self._first_steps.pop(request).tolist()
-        return replace(result, language=self.languages[tokens[0]], no_speech=no_speech, rival_language=rival)
-
-
-def _relatives(language: str) -> set[str]:
-    return next((group for group in _RELATED_LANGUAGES if language in group), {language})
+        no_speech, *shares = self._first_steps.pop(request).tolist()
+        ranked = sorted(enumerate(shares, self.language_range.start), key=lambda each: -each[1])[:_LIKELIEST]
+        languages = tuple((self.languages[token], share) for token, share in ranked)
+        return replace(result, language=self.languages[tokens[0]], no_speech=no_speech, languages=languages)
 
 
 def _fit(attention: Tensor) -> Tensor:
