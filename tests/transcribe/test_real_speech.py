@@ -29,7 +29,7 @@ from tinyomni.transcribe.retries import Transcriber
 from tinyomni.transcribe.whisper import WhisperListener
 
 
-@pytest.fixture(scope="module", params=["whisper", "cascade"])
+@pytest.fixture(scope="module", params=[pytest.param("whisper", marks=pytest.mark.slow), "cascade"])
 def hear(request, lite):
     runner = Runner(lite) if request.param == "whisper" else request.getfixturevalue("cascade")
 

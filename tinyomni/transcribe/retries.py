@@ -21,7 +21,7 @@ from tinyomni.transcribe.timing import place_words, utterances
 _SHORTEST_TO_SPLIT = round(3 / FRAME_S)
 _SPLITS_FOR_MORE_TEXT = 2
 _LONG_VOICE_S, _FEWEST_BYTES_A_SECOND = 3.0, 5  # ordinary speech has 15
-_FEWEST_TOKENS = 8
+_FEWEST_TOKENS_A_SECOND = 3.5  # ordinary speech has 4 to 6
 _LONGEST_WORD_S, _DIGIT_S = 1.8, 0.6
 _RIVAL_LANGUAGE, _RELATED_RIVAL = 0.03, 0.1  # clear speech in one language mostly gives under 0.01
 _NEIGHBOURS = 2  # words on each side, beyond its own length, in which a recovered utterance may already stand
@@ -45,7 +45,7 @@ class Transcriber:
             return (yield from self._in_halves(window, splits))
 
         if _stopped_early(window, result):
-            retried = yield replace(request, min_tokens=_FEWEST_TOKENS)
+            retried = yield replace(request, min_tokens=round(_FEWEST_TOKENS_A_SECOND * window.voice_s))
             if not retried.flags and (retried.confidence or 0) >= LOW_CONFIDENCE:
                 result = replace(result, text=retried.text, confidence=retried.confidence, logprobs=retried.logprobs)
 
