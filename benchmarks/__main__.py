@@ -8,8 +8,12 @@ from pathlib import Path
 
 PARTS = {
     "fused": ("fused", "rows"),
-    "speech": ("lite", "speech_rows"),
-    "captions": ("lite", "caption_rows"),
+    "speech": ("speech", "small_rows"),
+    "turbo": ("speech", "turbo_rows"),
+    "quality": ("speech", "quality_rows"),
+    "glossary": ("speech", "glossary_rows"),
+    "parakeet": ("parakeet", "rows"),
+    "captions": ("captions", "rows"),
     "decoding": ("decoding", "rows"),
     "job": ("job", "rows"),
     "long": ("scale", "long_rows"),

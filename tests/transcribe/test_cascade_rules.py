@@ -84,3 +84,11 @@ def test_any_draft_gives_ordered_words_inside_the_window(words, frames):
     for segment in result.segments:
         starts = [word.start for word in segment.words]
         assert 0 <= segment.start <= segment.end <= frames / 50 + 1e-6 and starts == sorted(starts)
+
+
+@pytest.mark.parametrize(
+    ("text", "confidence", "is_kept"), [(SENTENCE, 0.95, True), ("Okay, I'm not sure.", 0.3, False)]
+)
+def test_words_with_no_voice_that_whisper_rejects_stay_only_if_they_are_clear(text, confidence, is_kept):
+    _, result = hear(window(6, voice=0.0), lambda r: written(r, text, confidence), said("Música", no_speech=0.8))
+    assert [(each.text, each.flags) for each in result.segments] == [(text, ("maybe_no_speech",))] * is_kept

@@ -41,6 +41,10 @@ class Heads:
     def best(cls, choice: ModelChoice, precision: Precision, thin_padding: bool) -> "Heads":
         return cls(choice, Placement.best(precision), thin_padding, parakeet_placement(precision))
 
+    def describe_placement(self) -> str:
+        differs = self.choice.parakeet and self.parakeet_on.precision != self.on.precision
+        return f"{self.on} (Parakeet {self.parakeet_on.precision})" if differs else str(self.on)
+
     @cached_property
     def parakeet(self) -> Parakeet:
         assert self.choice.parakeet is not None

@@ -69,8 +69,8 @@ class ModelActor:
         torch.set_num_threads(pools.threads)
         self.is_alone = is_alone
         heads = Heads.best(settings.choice, settings.precision, settings.thin_padding)
-        self.name, self.settings, self.on = secrets.token_hex(8), settings, heads.on
-        self.runner = Runner(heads, Limits.suited_to(self.on.device, pools.models_per_gpu))
+        self.name, self.settings, self.device = secrets.token_hex(8), settings, heads.describe_placement()
+        self.runner = Runner(heads, Limits.suited_to(heads.on.device, pools.models_per_gpu))
         self.warnings: SimpleQueue[logging.LogRecord] = SimpleQueue()
         logging.getLogger("tinyomni").addHandler(QueueHandler(self.warnings))
 
@@ -97,7 +97,7 @@ class ModelActor:
             os._exit(1)  # only a new process gets the device back
 
     def _report(self, answered: int, suspects: tuple[int, ...] = ()) -> Report:
-        return Report(self.name, str(self.on), self.runner.busy_s, tuple(self._take_warnings()), answered, suspects)
+        return Report(self.name, self.device, self.runner.busy_s, tuple(self._take_warnings()), answered, suspects)
 
     def _take_warnings(self) -> Iterator[str]:
         with suppress(Empty):

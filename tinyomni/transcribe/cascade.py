@@ -9,6 +9,7 @@ from tinyomni.records.window import FRAME_S, Window
 from tinyomni.text.lexicon import has_lexicon, odd_share
 from tinyomni.transcribe.doubt import (
     has_unwritten_voice,
+    is_clear_sentence,
     is_unreliable,
     may_be_another_language,
     may_have_drifted,
@@ -117,7 +118,8 @@ class Cascade:
             return theirs
         ours = self._kept(draft, language)
         if not theirs.segments:
-            return ours if is_mostly_voice(draft.window) and support(ours.segments) > 0 else theirs
+            has_evidence = is_mostly_voice(draft.window) or is_clear_sentence(draft, language)
+            return ours if has_evidence and support(ours.segments) > 0 else theirs
         better = max(ours, theirs, key=lambda result: support(result.segments))
         if language == self.language and is_no_known_language([draft.text, text_of(theirs)], language):
             return with_unknown_language(better, self.options.language)

@@ -14,6 +14,7 @@ from tinyomni.transcribe.timing import utterances
 
 _CONFIDENT, _VERY_CONFIDENT = 0.67, 0.83
 _FEW_WORDS = 20  # too few to show that no other language was put into Spanish words
+_A_SENTENCE = 5
 _ODD_SHARE, _ODD_SHARE_OF_A_WINDOW, _FEWEST_ODD = 0.2, 0.1, 2
 _UNWRITTEN_S = 1.2  # of voice with no word on it: longer than a hesitation
 _SHORTEST_STRETCH = round(4 / FRAME_S)  # less tells Whisper too little
@@ -41,6 +42,12 @@ def may_be_another_language(draft: Draft, language: str) -> bool:
         is_unsure = odd > 0 or (draft.confidence or 0) < _VERY_CONFIDENT
         return is_unsure and not may_have_drifted(draft, language)  # drift is doubted anyway, after a retry
     return odd >= max(_FEWEST_ODD, _ODD_SHARE_OF_A_WINDOW * words) and 4 * count_english(draft.text, language) < odd
+
+
+def is_clear_sentence(draft: Draft, language: str | None) -> bool:
+    """Music gives Parakeet no such text, so it is speech that the detector has missed."""
+    odd, words = count_odd(draft.text, language)
+    return words >= _A_SENTENCE and not odd and (draft.confidence or 0) >= _VERY_CONFIDENT
 
 
 def has_unwritten_voice(draft: Draft) -> bool:
