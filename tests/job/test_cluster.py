@@ -126,6 +126,7 @@ def test_a_cluster_that_will_have_no_gpu_says_that_it_uses_cpus(cluster, quick):
     assert code == 0 and "so the model runs on CPUs" in log and "1 ok" in log, log
 
 
+@pytest.mark.slow
 def test_a_job_waits_for_gpus_grows_and_survives_the_loss_of_a_node(cluster, s3, quick, tmp_path):
     media = write_archive(tmp_path / "media")
     write_media(media / "lecture.wav", speech(900))

@@ -87,6 +87,7 @@ def test_seeded_kills_lose_and_double_nothing(out, quick, tmp_path, request):
     assert open_parts(out).sizes("_units") == {}
 
 
+@pytest.mark.slow
 def test_a_stop_keeps_the_finished_part_of_a_long_file(quick, tmp_path):
     options, heard = counting(quick, tmp_path)
     arguments, stops = [write_media(tmp_path / "long.wav", speech(400)), "--out", tmp_path / "out", *flags(options)], []

@@ -4,10 +4,13 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 import tinyomni
 from tests.support import ROOT, write_archive
 
 
+@pytest.mark.slow
 def test_the_wheel_runs_the_job_outside_the_checkout(tmp_path, tiny_options):
     site = tmp_path / "site"
     subprocess.run([sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, ROOT], check=True)

@@ -94,6 +94,7 @@ def test_a_run_with_nothing_to_do_starts_no_ray(first, tiny_options):
     assert "ray" not in done.stderr.split()
 
 
+@pytest.mark.slow
 def test_the_job_stops_if_the_engine_and_transformers_disagree(tiny, first, tmp_path):
     model = with_forward(tiny.backbone.name, tmp_path, "self.net(nn.functional.dropout(x))")
     with pytest.raises(tinyomni.JobError, match=r"disagree .*audio: fp32 logits"):

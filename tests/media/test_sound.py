@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import librosa
 import numpy as np
@@ -48,7 +49,7 @@ def test_samples_equal_librosas(tmp_path, rate):
 )
 def test_windows_and_gaps_cover_a_recording_once(stretches, window_s):
     gaps, units, count = [], [], 0
-    windows, sounds = Windows(window_s, 80, gaps), [silence(13), make_sound(13, 0), speech(13)]
+    windows, sounds = Windows(window_s, partial(log_mel, bins=80), gaps), [silence(13), make_sound(13, 0), speech(13)]
     for kind, length in stretches:
         units += windows.push([Sound(count / 16_000, sounds[kind][:length])])
         count += length

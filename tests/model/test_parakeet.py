@@ -1,6 +1,7 @@
 """Our Parakeet against transformers', on the published weights."""
 
 import numpy as np
+import pytest
 
 from tests.support import speech
 from tinyomni.check.parakeet import compare_parakeet
@@ -26,6 +27,7 @@ def run(batcher, requests):
     return [results[number] for number in range(len(requests))]
 
 
+@pytest.mark.slow
 def test_tokens_equal_transformers_in_float32_and_frames_are_near_in_the_usual_precision(cascade):
     sounds = parakeet_samples() | {"odd length": speech()[:77_777]}
     findings = compare_parakeet(cascade.heads.choice.parakeet, parakeet_placement("auto"), sounds)

@@ -4,6 +4,7 @@ from importlib.resources import files
 
 import jiwer
 import numpy as np
+import pytest
 import torch
 import transformers
 from PIL import Image
@@ -52,6 +53,7 @@ def test_smolvlm_tokens_equal_transformers(lite):
     assert "tabby" in lite.backbone.tokenizer.decode(traces[0].tokens)
 
 
+@pytest.mark.slow
 def test_thin_padding_gives_the_same_clear_words_alone_or_in_a_batch(lite):
     sounds = [samples_of(path) for path in sorted(SAMPLES.glob("*.opus"))]
     requests = [Request((Speech(log_mel(sound, 80)),), 100, "es") for sound in sounds]

@@ -49,6 +49,7 @@ def test_format_1_opens_whole():
     assert [run["ok"] for run in status_of(SAMPLE)["runs"]] == [3]
 
 
+@pytest.mark.slow
 def test_a_stopped_output_of_format_1_goes_on_with_its_old_command(s3, tmp_path):
     s3.put(f"{STOPPED}/media/", "archive/format-1", recursive=True)
     out = shutil.copytree(STOPPED / "out", tmp_path / "out")

@@ -44,7 +44,7 @@ def tuned(run_training, aligned, tmp_path_factory):
         record = run_training(
             "sft", aligned, out := tmp_path_factory.mktemp("tuned"), steps=80, learning_rate=5e-3, batch_size=4
         )
-    return out, record, seen["student"], seen["items"]
+    return out, record, seen["trainable"], seen["items"]
 
 
 def stop_at(patch, step):
@@ -93,7 +93,7 @@ def test_the_card_s_shape_has_a_token_for_every_frame(run_training, base, tiny, 
     )
     settings = resolve_settings(model=str(tmp_path))
     assert (
-        len(Heads(settings.choice, FP32)._hear([Speech(log_mel(speech(2), 80))])[0]) == 1500
+        len(Heads(settings.choice, FP32)._encode_audio([Speech(log_mel(speech(2), 80))])[0]) == 1500
         and not settings.thin_padding
     )
 
@@ -182,7 +182,7 @@ def test_a_published_projector_converts_to_the_same_outputs(make_tiny, tmp_path,
     assert "--trust-remote-code" in command(*arguments).stderr
     assert command(*arguments, "--trust-remote-code").exit_code == 0
     sound = [Speech(log_mel(speech(3), 80))]
-    original, converted = (Heads(each, FP32)._hear(sound) for each in (choice, choose_model(str(tmp_path))))
+    original, converted = (Heads(each, FP32)._encode_audio(sound) for each in (choice, choose_model(str(tmp_path))))
     torch.testing.assert_close(converted, original)
 
 

@@ -75,6 +75,7 @@ def test_a_judge_gets_captions_as_data_and_has_the_card_s_weight(endpoint, monke
         Judge(url, "unknown").require_working()
 
 
+@pytest.mark.slow
 def test_grpo_asks_the_judge_and_resumes(endpoint, run_training, aligned, tmp_path, monkeypatch):
     from tests.train.test_phases import assert_same_weights, stop_at
 

@@ -70,7 +70,8 @@ def test_joined_clips_give_their_sentences_at_their_times(hear, clips, tmp_path)
         < {"whisper": 0.23, "cascade": 0.14}[hear.asr]
     )
     found = np.array([segment["start"] for segment in row["segments"]])
-    assert max(np.abs(starts - start).min() for start in found) < 0.5 and len(found) >= 11  # one is barely audible
+    # One clip begins with a second of noise, which only Parakeet leaves out. Another is barely audible.
+    assert sum(np.abs(starts - start).min() >= 0.5 for start in found) <= (hear.asr == "cascade") and len(found) >= 11
     for segment in row["segments"]:
         times = [
             segment["start"],
@@ -192,6 +193,7 @@ def test_a_glossary_mends_a_name_and_nothing_else(hear, corpus, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["long_uruguay_radio_1946.mp3", "long_asterisk_demo-instruct.wav"])
+@pytest.mark.slow
 def test_the_cascade_leaves_no_english_and_drops_nothing(cascade, corpus, name):
     (row,) = rows_of(cascade, resolve_settings(model="lite"), corpus / "speech" / name)
     assert not {"the", "and", "of", "in", "is", "that", "with"} & set(words(row["transcript"]).split())
@@ -206,6 +208,7 @@ def test_the_demos_samples_are_right_word_for_word(cascade):
     ]
 
 
+@pytest.mark.slow
 def test_the_cascade_can_give_the_fused_heads_second_opinion(quick):
     settings = resolve_settings(**quick | {"window_s": 10}, second_opinion=True, opinion_asr="cascade")
     runner = Runner(Heads.best(settings.choice, "auto", False))

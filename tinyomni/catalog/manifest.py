@@ -1,16 +1,18 @@
 """Gives a manifest's rows their meaning: where the file is, which part of it, and under what id."""
 
+import json
 import posixpath
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
 
 from tinyomni.catalog.tables import LOCATION_COLUMNS, TableError, column_key, read_rows
-from tinyomni.catalog.terms import terms_in_cell
 from tinyomni.errors import UsageError
 from tinyomni.records.entry import Entry
 from tinyomni.storage.locations import filesystem, is_web, resolve
 from tinyomni.storage.redaction import redact, storable
+from tinyomni.text.glossary import LONGEST_TERM, Glossary
 from tinyomni.text.languages import language_code
 
 Origin = tuple[int, str] | None  # a row's number, and its manifest
@@ -88,7 +90,7 @@ def entry_of(row: dict[str, str], number: int, folder: str) -> Entry:
     metadata = {name: redact(value) for name, value in row.items() if name not in taken}
     location = resolve(path if "/" in path else path.replace("\\", "/"), folder)  # as typed on Windows
     entry = make_entry(location, cells.get("id", ""), *_part(cells, number), language, cells.get("prompt"), metadata)
-    return entry._replace(terms=terms_in_cell(cells["glossary"], number)) if "glossary" in cells else entry
+    return entry._replace(terms=_terms(cells["glossary"], number)) if "glossary" in cells else entry
 
 
 def _part(cells: dict[str, str], number: int) -> tuple[float | None, float | None, int | None]:
@@ -103,6 +105,16 @@ def _part(cells: dict[str, str], number: int) -> tuple[float | None, float | Non
     if track and not track.isdecimal():
         raise TableError(f"row {number} has the audio_track {track!r}. Give a number, counting from 0")
     return start, end, int(track) if track else None
+
+
+def _terms(cell: str, row: int) -> tuple[str, ...]:
+    terms = re.split(r"[;,|\n]", cell)
+    if cell.startswith("["):
+        with suppress(ValueError):
+            terms = [str(term) for term in json.loads(cell) if term]
+    if any(len(term) > LONGEST_TERM for term in terms):
+        raise TableError(f"row {row} has a glossary term of over {LONGEST_TERM} characters. Put a ; between terms")
+    return Glossary(terms).terms
 
 
 @lru_cache(256)

@@ -1,10 +1,5 @@
-"""Reads the terms of a glossary file, and those in a manifest's cell."""
+"""Reads a glossary file."""
 
-import json
-import re
-from contextlib import suppress
-
-from tinyomni.catalog.tables import TableError
 from tinyomni.errors import UsageError
 from tinyomni.storage.errors import storage_errors
 from tinyomni.storage.locations import filesystem, resolve
@@ -31,13 +26,3 @@ def read_glossary(given: str) -> Glossary:
     if sum(map(bool, terms)) > MOST_TERMS:
         raise UsageError(f"{name} has over {MOST_TERMS:,} terms. Move some to the manifest's glossary column.")
     return Glossary(terms)
-
-
-def terms_in_cell(cell: str, row: int) -> tuple[str, ...]:
-    terms = re.split(r"[;,|\n]", cell)
-    if cell.startswith("["):
-        with suppress(ValueError):
-            terms = [str(term) for term in json.loads(cell) if term]
-    if any(len(term) > LONGEST_TERM for term in terms):
-        raise TableError(f"row {row} has a glossary term of over {LONGEST_TERM} characters. Put a ; between terms")
-    return Glossary(terms).terms
