@@ -11,6 +11,7 @@ PARTS = {
     "speech": ("speech", "small_rows"),
     "turbo": ("speech", "turbo_rows"),
     "quality": ("speech", "quality_rows"),
+    "int8": ("speech", "int8_rows"),
     "glossary": ("speech", "glossary_rows"),
     "parakeet": ("parakeet", "rows"),
     "captions": ("captions", "rows"),

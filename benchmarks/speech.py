@@ -2,7 +2,6 @@
 
 import random
 import re
-import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -21,6 +20,7 @@ from benchmarks.timing import Row, timed
 from tinyomni.model.hub.checkpoint import Checkpoint
 from tinyomni.model.hub.defaults import WHISPER
 from tinyomni.text.lexicon import count_english, zipf
+from tinyomni.text.metrics import edits, normalize
 
 _SMALL, _TURBO = WHISPER["cascade for lite"], WHISPER["cascade"]
 _LONG = re.compile(r"long_(asterisk|mexico|venezuela)")
@@ -71,7 +71,7 @@ def _compare(
     """Steady state is what the files add to a run of one clip, which loads both heads."""
     lines = references(corpus, "speech")
     with tempfile.TemporaryDirectory() as folder:  # each several times, or the noise in the start-up would show
-        copies = [shutil.copy(path, Path(folder, f"{n}-{path.name}")) for n in range(1, _COPIES) for path in paths]
+        copies = [path.copy(Path(folder, f"{n}-{path.name}")) for n in range(1, _COPIES) for path in paths]
         ours = run([corpus / _WARM_UP, *paths, *copies], "--whisper", whisper)
     truths, ours_s = [lines[path].get("text") for path in paths], (ours.seconds - start_up_s) / _COPIES
     note = (
@@ -108,6 +108,15 @@ def quality_rows(corpus: Path) -> Iterator[str]:
         )
 
 
+def int8_rows(corpus: Path) -> Iterator[str]:
+    lines = references(corpus, "speech", "spontaneous").items()
+    truth = {path: line["text"] for path, line in lines if line.get("text") and line["language"] == "es"}
+    for precision in ("auto", "fp32"):
+        texts = run(list(truth), "--precision", precision).texts(list(truth))
+        wrong, words, *_ = edits(normalize(list(truth.values())), normalize(texts)).sum(1)
+        yield f"With --precision {precision}: {wrong} errors in {words} words, {wrong / words:.2%}, as `eval` counts."
+
+
 def glossary_rows(corpus: Path) -> Iterator[Row]:
     lines = references(corpus, "speech", "spontaneous").items()
     truth = {
@@ -122,7 +131,7 @@ def glossary_rows(corpus: Path) -> Iterator[Row]:
         without, told = run(paths), run(paths, "--glossary", file.name)
 
     def misspelt(done: Run) -> set[tuple[Path, str]]:
-        written = {path: plain(row["transcript"]).split() for path, row in done.rows.items()}
+        written = {path: re.findall(r"\w+", row["transcript"].lower()) for path, row in done.rows.items()}
         return {(path, name) for path in paths for name in names[path] if name.lower() not in written[path]}
 
     elsewhere = [path for path in paths if not names[path]]

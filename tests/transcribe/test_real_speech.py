@@ -186,10 +186,11 @@ def test_catalan_and_portuguese_are_not_put_into_spanish(hear, corpus):
 
 
 def test_a_glossary_mends_a_name_and_nothing_else(hear, corpus, tmp_path):
-    (path,) = (path for path, line in references(corpus / "speech").items() if "Bulnes" in (line.get("text") or ""))
-    (glossary := tmp_path / "names.txt").write_text("Bulnes\nBurgos\nYellowknife\n")
+    name = {"whisper": "Bulnes", "cascade": "Garros"}[hear.asr]  # one that this head misspells
+    (path,) = (path for path, line in references(corpus / "speech").items() if name in (line.get("text") or ""))
+    (glossary := tmp_path / "names.txt").write_text(f"{name}\nBurgos\nYellowknife\n")
     (plain,), (told,) = hear(path), hear(path, glossary=glossary)
-    assert "Bulnes" in told["transcript"] and jiwer.cer(words(plain["transcript"]), words(told["transcript"])) < 0.15
+    assert name in told["transcript"] and jiwer.cer(words(plain["transcript"]), words(told["transcript"])) < 0.15
 
 
 @pytest.mark.parametrize("name", ["long_uruguay_radio_1946.mp3", "long_asterisk_demo-instruct.wav"])
