@@ -186,7 +186,7 @@ def test_catalan_and_portuguese_are_not_put_into_spanish(hear, corpus):
 
 
 def test_a_glossary_mends_a_name_and_nothing_else(hear, corpus, tmp_path):
-    name = {"whisper": "Bulnes", "cascade": "Garros"}[hear.asr]  # one that this head misspells
+    name = {"whisper": "Valledupar", "cascade": "Garros"}[hear.asr]  # one that this head misspells
     (path,) = (path for path, line in references(corpus / "speech").items() if name in (line.get("text") or ""))
     (glossary := tmp_path / "names.txt").write_text(f"{name}\nBurgos\nYellowknife\n")
     (plain,), (told,) = hear(path), hear(path, glossary=glossary)
